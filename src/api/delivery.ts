@@ -1,0 +1,50 @@
+import type { InTransaction, Transaction } from './transaction.js';
+
+/** Any JSON value. */
+export type Json = string | number | boolean | null | Json[] | { [name: string]: Json };
+
+/** One message for one queue, as its handler sees it during one attempt. */
+export interface Delivery<Data = unknown, Topic extends string = string> {
+  /** The same on every attempt, so a destination can de-duplicate on it. */
+  readonly id: string;
+  readonly messageId: string;
+  readonly queue: string;
+  readonly topic: Topic;
+  /** The payload, or the output of the topic's schema. */
+  readonly data: Data;
+  /** The payload as its stored JSON text. */
+  readonly json: string;
+  /** Present only in queues with `secrets: true`. It is not enumerable, so logging a delivery does not show it. */
+  readonly secret: Readonly<Record<string, string>> | undefined;
+  readonly headers: Readonly<Record<string, string>>;
+  readonly tenant: string | undefined;
+  readonly key: string | undefined;
+  /** Starts at 1. */
+  readonly attempt: number;
+  /** A JSON value of up to 16 KiB. What an attempt leaves here, the next one finds. */
+  progress: unknown;
+  readonly publishedAt: Date;
+  /** Aborts at a time-out, a cancellation, a lost lease, or the end of `stop`'s patience. */
+  readonly signal: AbortSignal;
+  /** Adds a line to this attempt's entry in the history. */
+  readonly note: (text: string) => void;
+  /** Marks it delivered inside the handler's own transaction, so that its effects happen exactly once. */
+  readonly complete: <Tx extends Transaction>(tx: Tx) => InTransaction<Tx, void>;
+}
+
+/** Delivers one delivery: returning is success, and throwing is failure. */
+export interface Handler<D = Delivery> {
+  (delivery: D): unknown;
+  /** Called when a worker that uses the handler has stopped, to free connections. The handler may be used again. */
+  close?(): unknown;
+}
+
+/** What `batch` gives: a handler for several deliveries at a time. */
+export interface BatchHandler<D = Delivery> {
+  readonly size: number;
+  /** Milliseconds. */
+  readonly wait: number;
+  readonly handle: (deliveries: D[]) => unknown;
+  /** As {@link Handler.close}. */
+  close?(): unknown;
+}

@@ -1,0 +1,35 @@
+import { type Duration, milliseconds } from '../policy/duration.js';
+
+/** Throw it to fail the attempt and choose the wait before the next one. */
+export class RetryAfter extends Error {
+  override readonly name = 'RetryAfter';
+  /** The wait, in milliseconds. */
+  readonly wait: number;
+
+  constructor(wait: Duration, reason?: string, options?: ErrorOptions) {
+    super(reason ?? `Asked to retry after ${milliseconds(wait, 'RetryAfter')} ms`, options);
+    this.wait = milliseconds(wait, 'RetryAfter');
+  }
+}
+
+/** Throw it when no retry can help: the delivery is dead at once. */
+export class GiveUp extends Error {
+  override readonly name = 'GiveUp';
+}
+
+/** Throw it to wait again without spending an attempt. */
+export class Snooze extends Error {
+  override readonly name = 'Snooze';
+  /** The wait, in milliseconds. */
+  readonly wait: number;
+
+  constructor(wait: Duration) {
+    super('Snoozed');
+    this.wait = milliseconds(wait, 'Snooze');
+  }
+}
+
+/** Throw it when the destination is down. No attempt is spent, and the lane is held until a probe succeeds. */
+export class Outage extends Error {
+  override readonly name = 'Outage';
+}
