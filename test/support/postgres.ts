@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import { existsSync, readdirSync } from 'node:fs';
+import { existsSync, readdirSync, realpathSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import pg from 'pg';
 import { findProgram, freePort, runAsServer, type Server, scratchFolder, startServer } from './servers.js';
@@ -13,7 +13,7 @@ const versionedFolders = ['/usr/lib/postgresql', '/opt/homebrew/opt', '/usr/loca
 const postgresProgram = findProgram('postgres', versionedFolders);
 
 /** The folder of PostgreSQL's programs, if it is installed. */
-export const postgresBin = postgresProgram && dirname(postgresProgram);
+export const postgresBin = postgresProgram && dirname(realpathSync(postgresProgram));
 
 const STOP_SIGNALS = { smart: 'SIGTERM', fast: 'SIGINT', immediate: 'SIGQUIT' } as const;
 

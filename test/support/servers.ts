@@ -1,7 +1,7 @@
 import { type ChildProcess, execFile, execFileSync, spawn } from 'node:child_process';
 import { randomInt } from 'node:crypto';
 import { once } from 'node:events';
-import { chownSync, existsSync, mkdtempSync, realpathSync } from 'node:fs';
+import { chownSync, existsSync, mkdtempSync } from 'node:fs';
 import { rm } from 'node:fs/promises';
 import { connect, createServer, type Socket } from 'node:net';
 import { tmpdir } from 'node:os';
@@ -14,11 +14,10 @@ const nobody = (flag: string) => Number(execFileSync('id', [flag, 'nobody']));
 /** PostgreSQL and PgBouncer refuse to run as root. */
 const owner = process.getuid?.() === 0 ? { uid: nobody('-u'), gid: nobody('-g') } : undefined;
 
-/** The real path of a program on PATH, in sbin or in one of `folders`. */
+/** The path of a program on PATH, in sbin or in one of `folders`. */
 export function findProgram(name: string, folders: string[] = []): string | undefined {
   const paths = [...(process.env.PATH ?? '').split(delimiter), '/usr/sbin', ...folders].map((dir) => join(dir, name));
-  const found = paths.find((path) => existsSync(path));
-  return found && realpathSync(found);
+  return paths.find((path) => existsSync(path));
 }
 
 /** Whether a suite can run. If `found` is falsy, says what to install; under CI that is an error. */

@@ -1,0 +1,38 @@
+import { execFileSync } from 'node:child_process';
+import { existsSync, readFileSync } from 'node:fs';
+import { availableParallelism, cpus, totalmem } from 'node:os';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { postgresBin } from '../../test/support/postgres.js';
+import { redisProgram } from './stores.js';
+
+const bench = fileURLToPath(new URL('..', import.meta.url));
+const manifest = (...folder: string[]) => JSON.parse(readFileSync(join(bench, ...folder, 'package.json'), 'utf8'));
+const pinned = Object.entries<string>(manifest().dependencies);
+
+const run = (program: string, ...args: string[]) =>
+  execFileSync(program, args, { cwd: bench, stdio: ['ignore', 2, 2] });
+
+/** Installs the rivals unless their pinned versions are there, and compiles the measuring code. */
+export function build(): void {
+  const isInstalled = ([name, version]: [string, string]) =>
+    existsSync(join(bench, 'node_modules', name)) && manifest('node_modules', name).version === version;
+  if (!pinned.every(isInstalled)) run('npm', 'ci', '--loglevel=error');
+  run('../node_modules/.bin/tsc', '--noCheck');
+}
+
+const versionOf = (program?: string) =>
+  program ? /\d+(\.\d+)+/.exec(execFileSync(program, ['--version'], { encoding: 'utf8' }))?.[0] : 'not installed';
+
+/** The machine, versions and method, for the head of the report. */
+export function describeEnvironment(runs: number, scale: number): string {
+  return [
+    `- Machine: ${availableParallelism()} cores of ${cpus()[0]?.model}, ${Math.round(totalmem() / 2 ** 30)} GiB, Node.js ${process.versions.node}.`,
+    `- Libraries: postrider ${manifest('..').version}, ${pinned.map((pair) => pair.join(' ')).join(', ')}.`,
+    `- PostgreSQL ${versionOf(postgresBin && join(postgresBin, 'postgres'))} on loopback, with its durable defaults; vacuumed and analysed after a backlog is loaded.`,
+    `- Redis ${versionOf(redisProgram)} with its defaults, which can lose acknowledged jobs; "fsync" is appendfsync always.`,
+    `- Medians of ${runs} interleaved runs, each in a new process on a new server. Messages are 200 bytes unless stated.`,
+    ...(scale === 1 ? [] : [`- Counts and durations are ${scale} times those in the titles.`]),
+    '',
+  ].join('\n');
+}

@@ -1,0 +1,99 @@
+import type { Target } from '../src/cases/case.js';
+import { cases } from '../src/cases/index.js';
+import { percentile } from '../src/load.js';
+import type { Entry } from './measure.js';
+
+/** A case's entries. Postrider's comes first, if it ran. */
+export interface Comparison {
+  caseName: string;
+  entries: Entry[];
+}
+
+export const figure = (value: number) => value.toLocaleString('en', { maximumSignificantDigits: 3 });
+
+/** A Markdown table whose first row is its head. */
+export function table(rows: (string | number)[][]): string {
+  const cells = rows.map((row) => row.map((cell) => (typeof cell === 'number' ? figure(cell) : cell)));
+  const widths = cells[0]!.map((_, column) => Math.max(3, ...cells.map((row) => row[column]!.length)));
+  const line = (row: string[]) => `| ${row.map((cell, column) => cell.padEnd(widths[column]!)).join(' | ')} |`;
+  return cells
+    .toSpliced(
+      1,
+      0,
+      widths.map((width) => '-'.repeat(width)),
+    )
+    .map(line)
+    .join('\n');
+}
+
+const valuesOf = (entry: Entry | undefined, unit: string) =>
+  entry?.results.flatMap(({ figures }) => figures[unit] ?? []) ?? [];
+
+/** NaN when there is no result, so that no comparison with it holds. */
+function median(entry: Entry | undefined, unit: string): number {
+  const values = valuesOf(entry, unit);
+  return (
+    (percentile(values, 50) -
+      percentile(
+        values.map((value) => -value),
+        50,
+      )) /
+    2
+  );
+}
+
+const unitsOf = (entries: Entry[]) => Object.keys(entries.flatMap((entry) => entry.results)[0]?.figures ?? {});
+const subjectOf = (entries: Entry[]) => entries.find((entry) => entry.label.startsWith('postrider'));
+const shown = (value: number, suffix = '') => (Number.isFinite(value) ? figure(value) + suffix : '');
+
+/** Every contender's medians in one case. */
+export function details({ caseName, entries }: Comparison): string {
+  const [unit = 'result', ...others] = unitsOf(entries);
+  const subject = subjectOf(entries);
+  const rows = entries.map((entry) => {
+    const values = valuesOf(entry, unit);
+    const settings = JSON.stringify(entry.results[0]?.settings ?? {}).replaceAll('"', '');
+    return [
+      entry.label + (entry.failures ? ` (${entry.failures} FAILED)` : ''),
+      shown(median(entry, unit)),
+      values.length > 1 ? `${figure(Math.min(...values))} to ${figure(Math.max(...values))}` : '',
+      entry === subject ? '' : shown(median(subject, unit) / median(entry, unit), 'x'),
+      ...others.map((other) => shown(median(entry, other))),
+      settings === '{}' ? 'defaults' : settings.slice(1, -1).replaceAll(',', ', '),
+    ];
+  });
+  const head = ['', unit, 'range', 'Postrider ÷ this', ...others, 'settings'];
+  return `### ${caseName}: ${cases[caseName]!.title}\n\n${table([head, ...rows])}\n`;
+}
+
+function verdict({ caseName, entries }: Comparison, target: Target): string[] {
+  const unit = target.figure ?? unitsOf(entries)[0] ?? '';
+  const own = median(subjectOf(entries), unit);
+  const [sign, bar, direction] = 'atLeast' in target ? ['≥', target.atLeast, 1] : ['≤', target.atMost, -1];
+  const rivals = target.times?.map((label) => {
+    const entry = entries.find((candidate) => candidate.label === label);
+    return { label, value: median(entry, unit) };
+  });
+  // The best of several is known only if all of them ran.
+  const best =
+    rivals?.find(({ value }) => Number.isNaN(value)) ?? rivals?.sort((a, b) => direction * (b.value - a.value))[0];
+  const reached = best ? own / best.value : own;
+  const outcome = direction * (reached - bar) >= 0 ? 'met' : 'MISSED';
+  return [
+    caseName,
+    shown(own, ` ${unit}`),
+    best && !Number.isNaN(best.value) ? `${best.label} ${figure(best.value)}` : '',
+    best ? shown(reached, 'x') : '',
+    `${target.level} ${sign} ${figure(bar)}${best ? 'x' : ''}`,
+    Number.isNaN(reached) ? 'not measured' : outcome,
+  ];
+}
+
+/** Each target, and whether it is met. */
+export function verdicts(comparisons: Comparison[]): string {
+  const rows = comparisons.flatMap((each) =>
+    (cases[each.caseName]!.targets ?? []).map((target) => verdict(each, target)),
+  );
+  if (rows.length === 0) return '';
+  return `### Targets\n\n${table([['case', 'Postrider', 'against', 'ratio', 'target', 'verdict'], ...rows])}`;
+}

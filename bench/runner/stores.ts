@@ -1,0 +1,67 @@
+import { join } from 'node:path';
+import { query, startPostgres } from '../../test/support/postgres.js';
+import { startProxy } from '../../test/support/proxy.js';
+import { findProgram, freePort, reach, scratchFolder, startServer } from '../../test/support/servers.js';
+import type { Case } from '../src/cases/case.js';
+import type { StoreKind } from '../src/contenders/index.js';
+
+/** A store that serves one measurement, so that none inherits another's vacuum or checkpoint. */
+export interface Store {
+  database: string;
+  /** The address to measure through, if it is not `database`. */
+  distant?: string;
+  /** Finishes the upkeep that filling the store has left. */
+  settle?(): Promise<void>;
+  destroy(): Promise<void>;
+}
+
+export const redisProgram = findProgram('redis-server');
+
+export function startStore(kind: StoreKind, needs: Case['postgres'] = {}): Promise<Store> {
+  if (kind === 'postgres') return postgres(needs);
+  if (kind === 'sqlite') return sqlite();
+  return redis(kind === 'redis-fsync' ? ['--appendonly', 'yes', '--appendfsync', 'always'] : []);
+}
+
+async function postgres({ countStatements, roundTripMs }: NonNullable<Case['postgres']>): Promise<Store> {
+  const counting = { shared_preload_libraries: 'pg_stat_statements', 'pg_stat_statements.track': 'all' };
+  const cluster = await startPostgres({ settings: countStatements ? counting : {} });
+  const database = await cluster.createDatabase();
+  if (countStatements) await query(database, 'CREATE EXTENSION pg_stat_statements');
+  const proxy = roundTripMs ? await startProxy(database) : undefined;
+  if (proxy) proxy.latency = roundTripMs! / 2;
+  return {
+    database,
+    distant: proxy?.url,
+    async settle() {
+      await query(database, 'VACUUM ANALYZE');
+      await query(database, 'CHECKPOINT');
+      if (countStatements) await query(database, 'SELECT pg_stat_statements_reset()');
+    },
+    async destroy() {
+      await proxy?.close();
+      await cluster.destroy();
+    },
+  };
+}
+
+async function sqlite(): Promise<Store> {
+  const folder = scratchFolder('sqlite');
+  return { database: join(folder.path, 'bench.db'), destroy: folder.remove };
+}
+
+async function redis(flags: string[]): Promise<Store> {
+  if (!redisProgram) throw new Error('Redis is not installed (apt-get install redis-server)');
+  const [folder, port] = [scratchFolder('redis'), await freePort()];
+  const server = await startServer(redisProgram, ['--bind', '127.0.0.1', '--port', String(port), ...flags], {
+    cwd: folder.path,
+    ready: () => reach(port),
+  });
+  return {
+    database: `redis://127.0.0.1:${port}`,
+    async destroy() {
+      await server.stop();
+      await folder.remove();
+    },
+  };
+}

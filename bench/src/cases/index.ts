@@ -1,0 +1,16 @@
+import type { Cases } from './case.js';
+import { drainingCases } from './draining.js';
+import { growthCases } from './growth.js';
+import { idle } from './idle.js';
+import { latencyCases } from './latency.js';
+import { operatingCases } from './operating.js';
+import { publishingCases } from './publishing.js';
+import { widthCases } from './width.js';
+
+export const groups: Record<string, Cases> = {
+  main: { ...drainingCases, ...publishingCases, ...latencyCases, idle },
+  growth: growthCases,
+  width: { ...widthCases, ...operatingCases },
+};
+
+export const cases: Cases = Object.assign({}, ...Object.values(groups));

@@ -1,0 +1,29 @@
+import type { Driver } from './contender.js';
+
+export type StoreKind = 'postgres' | 'sqlite' | 'redis' | 'redis-fsync';
+
+interface Contender {
+  store: StoreKind;
+  /** Loaded on demand, so that a process holds only the library it measures. */
+  load(): Promise<Driver>;
+}
+
+const postrider = () => import('./postrider.js');
+const bullmq = () => import('./bullmq.js');
+
+export const contenders = {
+  postrider: { store: 'postgres', load: postrider },
+  'postrider-sqlite': { store: 'sqlite', load: postrider },
+  'graphile-worker': { store: 'postgres', load: () => import('./graphile-worker.js') },
+  'pg-boss': { store: 'postgres', load: () => import('./pg-boss.js') },
+  'bullmq-postgres': { store: 'postgres', load: async () => (await bullmq()).onPostgres },
+  'bullmq-redis': { store: 'redis', load: async () => (await bullmq()).onRedis },
+  'bullmq-redis-fsync': { store: 'redis-fsync', load: async () => (await bullmq()).onRedis },
+  plainjob: { store: 'sqlite', load: () => import('./plainjob.js') },
+  'plain-insert': { store: 'postgres', load: () => import('./plain-insert.js') },
+} satisfies Record<string, Contender>;
+
+export type ContenderName = keyof typeof contenders;
+
+export const POSTGRES_RIVALS: ContenderName[] = ['graphile-worker', 'pg-boss', 'bullmq-postgres'];
+export const SERVER_RIVALS: ContenderName[] = [...POSTGRES_RIVALS, 'bullmq-redis', 'bullmq-redis-fsync'];

@@ -1,0 +1,29 @@
+import { Postrider } from '../../../dist/index.js';
+import type { Client, Payload, Setup } from './contender.js';
+
+const BROADCAST = 'broadcast';
+
+/** Each queue subscribes to the topic of its own name. */
+export function openPostrider({ database, queues, fanOut, features }: Setup) {
+  const define = (name: string) => [name, { subscribe: fanOut ? BROADCAST : name, ...features?.queue }];
+  return Postrider.open({ database, queues: Object.fromEntries(queues.map(define)), ...features?.open });
+}
+
+export async function open(setup: Setup): Promise<Client> {
+  const post = await openPostrider(setup);
+  const holds = async (state: 'waiting' | 'running') =>
+    (await post.deliveries.list({ state, limit: 1 })).items.length > 0;
+  return {
+    publish: (topic, { data, ...options }) => post.publish(topic, data, options),
+    publishMany: (topic, messages) => post.publishMany(messages.map((message) => ({ topic, ...message }))),
+    publishIn: (tx, topic, { data }) => post.publish(topic, data, { tx }),
+    broadcast: ({ data }) => post.publish(BROADCAST, data),
+    async work(handler) {
+      const handle = (delivery: { data: unknown; attempt: number }) =>
+        handler(delivery.data as Payload, delivery.attempt);
+      return post.work(Object.fromEntries(setup.queues.map((queue) => [queue, handle])));
+    },
+    hasUnfinished: async () => (await holds('waiting')) || holds('running'),
+    close: () => post.close(),
+  };
+}

@@ -1,0 +1,37 @@
+import { fork } from 'node:child_process';
+import { once } from 'node:events';
+import type { Figures } from './cases/case.js';
+import type { ContenderName } from './contenders/index.js';
+
+/** One phase of one case, for one contender. */
+export interface Phase {
+  name: 'prepare' | 'measure' | 'beside';
+  caseName: string;
+  contender: ContenderName;
+  database: string;
+  scale: number;
+  /** Laid over the contender's settings. */
+  overrides: object;
+}
+
+export interface PhaseResult {
+  figures: Figures;
+  settings: object;
+}
+
+/** Runs a phase in a new process. That runs compiled code, since a TypeScript loader would add to its memory. */
+export async function runPhase(phase: Phase, execArgv: string[] = []): Promise<PhaseResult> {
+  const child = fork(new URL('../dist/child.js', import.meta.url), [JSON.stringify(phase)], {
+    execArgv,
+    // Standard output is kept for the report.
+    stdio: ['ignore', 2, 2, 'ipc'],
+    timeout: phase.name === 'prepare' ? 1_800_000 : 300_000,
+  });
+  let result: PhaseResult | undefined;
+  child.on('message', (message) => {
+    result = message as PhaseResult;
+  });
+  const [code, signal] = await once(child, 'close');
+  if (code !== 0 || !result) throw new Error(`The ${phase.name} phase ended with ${signal ?? `status ${code}`}`);
+  return result;
+}
