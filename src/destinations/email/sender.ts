@@ -1,5 +1,6 @@
 import { createTransport, type NodemailerError, type SentMessageInfo, type Transporter } from 'nodemailer';
 import { deadline } from '../attempt.js';
+import { Connections } from '../connections.js';
 import type { Outgoing } from './mail.js';
 import { isTransport, poolOptions, type Smtp } from './smtp.js';
 
@@ -23,14 +24,15 @@ function watchHandover(transporter: Transporter): Transporter {
 export class Sender {
   /** What must not be repeated from the server's replies. */
   readonly credentials: string[];
-  readonly #destination: Parameters<typeof createTransport>[0];
+  readonly #connections: Connections<Transporter>;
   readonly #timeout: number;
-  readonly #sending = new Set<Promise<unknown>>();
-  #transporter: Transporter | undefined;
 
   constructor(smtp: Smtp, timeout: number) {
     const { pool, credentials } = isTransport(smtp) ? { pool: smtp, credentials: [] } : poolOptions(smtp);
-    this.#destination = pool;
+    this.#connections = new Connections(
+      () => watchHandover(createTransport(pool)),
+      (transporter) => transporter.close(),
+    );
     this.credentials = credentials;
     this.#timeout = timeout;
   }
@@ -50,24 +52,18 @@ export class Sender {
         handedOver = true;
       },
     };
-    this.#transporter ??= watchHandover(createTransport(this.#destination));
-    const sending = this.#transporter.sendMail(watched);
-    this.#sending.add(sending);
     try {
-      return { info: await sending };
+      return { info: await this.#connections.use((transporter) => transporter.sendMail(watched)) };
     } catch (thrown) {
       signal.throwIfAborted();
       return { error: stop.signal.reason ?? thrown, handedOver };
     } finally {
-      this.#sending.delete(sending);
       callOff();
     }
   }
 
-  /** Closes the connections, once the mail of any other worker that shares them has gone. */
+  /** Closes the connections. The next send opens new ones. */
   close(): void {
-    const transporter = this.#transporter;
-    this.#transporter = undefined;
-    void Promise.allSettled(this.#sending).then(() => transporter?.close());
+    this.#connections.close();
   }
 }

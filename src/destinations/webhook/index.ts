@@ -1,0 +1,3 @@
+export { isPublicAddress } from './guard.js';
+export { generateSigningSecret } from './signature.js';
+export { type WebhookOptions, webhook, webhookRetry } from './webhook.js';

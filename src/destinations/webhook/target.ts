@@ -1,0 +1,48 @@
+import { unescape as percentDecode } from 'node:querystring';
+import { z } from 'zod';
+import { headers as headersWithout } from '../options.js';
+
+// The message never shows the value, which may hold a token.
+const URL_EXPECTED = 'Expected an https or http URL of up to 2,000 characters.';
+
+/** The schema of a receiver's URL. */
+export const url = z
+  .string({ error: URL_EXPECTED })
+  .refine((text) => text.length <= 2000 && /^https?:$/.test(URL.parse(text)?.protocol ?? ''), URL_EXPECTED);
+
+/** The schema of extra request headers. */
+export const headers = headersWithout(
+  /^(webhook-(id|timestamp|signature)|content-(type|length)|host|connection|keep-alive|transfer-encoding|upgrade|expect)$/i,
+  z.string().regex(/^[\t -~]{0,4096}$/, 'A header value is one line of up to 4,096 ASCII characters.'),
+).refine((given) => Object.keys(given).length <= 20, 'At most 20 headers can be added.');
+
+/** Where requests go, worked out once. */
+export interface Target {
+  origin: string;
+  path: string;
+  headers: Record<string, string>;
+  /** What must not be repeated from a reply, longest first. */
+  credentials: string[];
+}
+
+/** Reads a checked URL and headers. A user and password in the URL become Basic authorization. */
+export function targetOf(address: string, extra: Record<string, string> = {}): Target {
+  const { origin, pathname, search, searchParams, username, password } = new URL(address);
+  const login = [username, password].map((part) => percentDecode(part));
+  const given: Record<string, string> = {
+    ...((username || password) && { authorization: `Basic ${Buffer.from(login.join(':')).toString('base64')}` }),
+    ...Object.fromEntries(Object.entries(extra).map(([name, value]) => [name.toLowerCase(), value])),
+  };
+  // Any of these may be a token. The shortest are not, and hiding them would garble every reply.
+  const suspects = [
+    ...Object.values(given).flatMap((value) => [value, value.slice(value.indexOf(' ') + 1)]),
+    ...[search.slice(1), ...searchParams.values(), ...login],
+    ...pathname.split('/').filter((level) => level.length >= 12),
+  ];
+  return {
+    origin,
+    path: pathname + search,
+    headers: { 'user-agent': 'Postrider', ...given, 'content-type': 'application/json' },
+    credentials: suspects.filter((text) => text.length >= 4).sort((a, b) => b.length - a.length),
+  };
+}
