@@ -30,7 +30,7 @@ export function describeEnvironment(runs: number, scale: number): string {
     `- Machine: ${availableParallelism()} cores of ${cpus()[0]?.model}, ${Math.round(totalmem() / 2 ** 30)} GiB, Node.js ${process.versions.node}.`,
     `- Libraries: postrider ${manifest('..').version}, ${pinned.map((pair) => pair.join(' ')).join(', ')}.`,
     `- PostgreSQL ${versionOf(postgresBin && join(postgresBin, 'postgres'))} on loopback, with its durable defaults; vacuumed and analysed after a backlog is loaded.`,
-    `- Redis ${versionOf(redisProgram)} with its defaults, which can lose acknowledged jobs; "fsync" is appendfsync always.`,
+    `- Redis ${versionOf(redisProgram)} with hz 500 and its default persistence, which can lose acknowledged jobs; "fsync" is appendfsync always.`,
     `- Medians of ${runs} interleaved runs, each in a new process on a new server. Messages are 200 bytes unless stated.`,
     ...(scale === 1 ? [] : [`- Counts and durations are ${scale} times those in the titles.`]),
     '',

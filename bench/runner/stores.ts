@@ -53,7 +53,9 @@ async function sqlite(): Promise<Store> {
 async function redis(flags: string[]): Promise<Store> {
   if (!redisProgram) throw new Error('Redis is not installed (apt-get install redis-server)');
   const [folder, port] = [scratchFolder('redis'), await freePort()];
-  const server = await startServer(redisProgram, ['--bind', '127.0.0.1', '--port', String(port), ...flags], {
+  // At the default of 10 Hz, BullMQ's timers are up to 100 ms late.
+  const args = ['--bind', '127.0.0.1', '--port', String(port), '--hz', '500', ...flags];
+  const server = await startServer(redisProgram, args, {
     cwd: folder.path,
     ready: () => reach(port),
   });

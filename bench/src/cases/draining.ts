@@ -105,12 +105,12 @@ export const drainingCases: Cases = {
     ...draining(BACKLOG),
   },
   'drain-sqlite': {
-    title: 'Drain 200,000 on SQLite with synchronous=FULL',
+    title: 'Drain 200,000 on SQLite, Postrider with synchronous=FULL',
     subject: 'postrider-sqlite',
-    rivals: ['plainjob'],
+    rivals: ['plainjob', 'plainjob-full'],
     targets: [
-      { level: 'must', atLeast: 5, times: ['plainjob'] },
-      { level: 'aim', atLeast: 10, times: ['plainjob'] },
+      { level: 'must', atLeast: 5, times: ['plainjob', 'plainjob-full'] },
+      { level: 'aim', atLeast: 10, times: ['plainjob', 'plainjob-full'] },
     ],
     ...draining(BACKLOG),
   },

@@ -26,6 +26,12 @@ export const onRedis: Driver = {
   open: (setup, settings) => open(setup, settings, { url: setup.database }),
 };
 
+export const onFlushedRedis: Driver = {
+  ...onRedis,
+  // More connections share each flush.
+  settings: { throughput: { concurrency: 100, workers: 4, removeOnComplete: true }, ...prompt },
+};
+
 async function open(setup: Setup, settings: Settings, connection: ConnectionOptions): Promise<Client> {
   const { concurrency = 1, workers = 1, removeOnComplete = false } = settings;
   const queues = new Map<string, Queue>();

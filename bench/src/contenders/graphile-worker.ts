@@ -4,8 +4,8 @@ import type { Client, Message, Payload, Setup } from './contender.js';
 const batched = { completeJobBatchDelay: 0, failJobBatchDelay: 0 };
 
 export const settings = {
-  throughput: { concurrentJobs: 24, maxPoolSize: 32, localQueue: { size: 3000 }, ...batched },
-  publishing: { maxPoolSize: 10 },
+  throughput: { concurrentJobs: 24, localQueue: { size: 5000 }, completeJobBatchDelay: 10 },
+  publishing: { maxPoolSize: 32 },
   latency: { concurrentJobs: 1 },
   // It has no timer for the next due job, so its poll decides.
   timers: { concurrentJobs: 1, pollInterval: 5 },

@@ -9,6 +9,7 @@ interface Contender {
 }
 
 const postrider = () => import('./postrider.js');
+const plainjob = () => import('./plainjob.js');
 const bullmq = () => import('./bullmq.js');
 
 export const contenders = {
@@ -18,8 +19,9 @@ export const contenders = {
   'pg-boss': { store: 'postgres', load: () => import('./pg-boss.js') },
   'bullmq-postgres': { store: 'postgres', load: async () => (await bullmq()).onPostgres },
   'bullmq-redis': { store: 'redis', load: async () => (await bullmq()).onRedis },
-  'bullmq-redis-fsync': { store: 'redis-fsync', load: async () => (await bullmq()).onRedis },
-  plainjob: { store: 'sqlite', load: () => import('./plainjob.js') },
+  'bullmq-redis-fsync': { store: 'redis-fsync', load: async () => (await bullmq()).onFlushedRedis },
+  plainjob: { store: 'sqlite', load: async () => (await plainjob()).normal },
+  'plainjob-full': { store: 'sqlite', load: async () => (await plainjob()).full },
   'plain-insert': { store: 'postgres', load: () => import('./plain-insert.js') },
 } satisfies Record<string, Contender>;
 

@@ -7,11 +7,11 @@ type Settings = WorkOptions & { max?: number; notify?: boolean };
 const eager = { burstWhenBatchFull: true, pollingIntervalSeconds: 0.5, notifyPollingIntervalSeconds: 0.5 };
 
 export const settings = {
-  throughput: { batchSize: 1000, localConcurrency: 2, ...eager },
-  publishing: { max: 10 },
+  throughput: { batchSize: 5000, localConcurrency: 2, ...eager },
+  publishing: { max: 32 },
   latency: { notify: true, batchSize: 10, ...eager },
   timers: { batchSize: 100, ...eager },
-  slowHandlers: { notify: true, batchSize: 16, localConcurrency: 4, localGroupConcurrency: 48, ...eager },
+  slowHandlers: { notify: true, batchSize: 2, localConcurrency: 32, localGroupConcurrency: 24, ...eager },
   idle: { notify: true },
 } satisfies Record<string, Settings>;
 

@@ -1,13 +1,16 @@
 import Database from 'better-sqlite3';
 import { better, defineQueue, defineWorker, JobStatus } from 'plainjob';
-import type { Client, Setup } from './contender.js';
+import type { Client, Driver, Setup } from './contender.js';
 
-export const settings = { throughput: { synchronous: 'FULL', workers: 1, pollIntervall: 10 } };
+/** Its own choice, which can lose commits when the power fails. */
+export const normal: Driver = { settings: { throughput: { synchronous: 'NORMAL' } }, open };
+
+/** As durable as Postrider. */
+export const full: Driver = { settings: { throughput: { synchronous: 'FULL' } }, open };
 
 const logger = { error: console.error, warn: console.error, info() {}, debug() {} };
 
-export async function open({ database, queues }: Setup, tuned: typeof settings.throughput): Promise<Client> {
-  const { synchronous, workers, pollIntervall } = tuned;
+async function open({ database, queues }: Setup, { synchronous }: { synchronous: string }): Promise<Client> {
   const connection = new Database(database);
   const queue = defineQueue({ connection: better(connection), logger });
   // After defineQueue, which sets NORMAL.
@@ -19,13 +22,12 @@ export async function open({ database, queues }: Setup, tuned: typeof settings.t
       return queue.addMany(type, payloads);
     },
     async work(handler) {
-      const define = (type: string) =>
-        defineWorker(type, (job) => handler(JSON.parse(job.data)), { queue, logger, pollIntervall });
-      const running = queues.flatMap((type) => Array.from({ length: workers }, () => define(type)));
+      const define = (type: string) => defineWorker(type, (job) => handler(JSON.parse(job.data)), { queue, logger });
+      const running = queues.map(define);
       const loops = running.map((worker) => worker.start());
       return {
         stop() {
-          // Its stop polls for the end of the loop; the loop itself ends with the last outcome.
+          // Its stop does not wait for a running job; the loop ends with the last outcome.
           for (const worker of running) void worker.stop();
           return Promise.all(loops);
         },
