@@ -1,0 +1,81 @@
+import { PostriderError, show } from '../errors.js';
+import { milliseconds } from './duration.js';
+
+/** A cap across all processes. No cap is a `concurrency` of Infinity and an `interval` of 0. */
+export interface Limit {
+  concurrency: number;
+  /** The milliseconds between starts. */
+  interval: number;
+}
+
+/** Starts are booked this far ahead, which also bounds how many a stalled worker can bunch together. */
+const BOOKING = 35;
+/** The next booking is made while this much of the last is left, so that no start is missed. */
+const REBOOKING = 22;
+
+/** Reads `'200/s'` or `'10/15m'` as the milliseconds between starts. */
+export function intervalOf(rate: string): number {
+  const [, count, amount, unit] = /^\s*(\d+(?:\.\d+)?)\s*\/\s*([\d.]*)(.+)$/.exec(rate) ?? [];
+  const interval = Number(count) > 0 ? milliseconds(`${amount || 1}${unit}`, "A rate's period") / Number(count) : 0;
+  if (interval > 0) return interval;
+  throw new PostriderError(
+    'INVALID_OPTION',
+    `A rate is a count and a period, such as '200/s' or '10/15m'; got ${show(rate)}.`,
+  );
+}
+
+/** The most starts that one booking can hold. */
+export function bookable({ interval }: Limit): number {
+  return Math.floor(BOOKING / interval) + 1;
+}
+
+/** Where a queue or a tenant stands against its limit. */
+export interface Standing {
+  running: number;
+  nextAt: number;
+}
+
+export interface Admission {
+  /** When the rate next allows a start. */
+  nextAt: number;
+  /** How long until asking again can help: 0 for now, or Infinity until something that runs has ended. */
+  retryIn: number;
+}
+
+function retryIn({ running, nextAt }: Standing, limit: Limit, now: number): number {
+  if (nextAt > now + BOOKING) return nextAt - now - REBOOKING;
+  return running >= limit.concurrency ? Number.POSITIVE_INFINITY : 0;
+}
+
+/** Deals out starts to lanes in turn, until the queue's limit or every lane's own stops it. Idle time earns nothing. */
+export function admit(
+  limits: { queue: Limit; tenant: Limit },
+  gauge: Standing & { now: number; lanes: (Standing & { available: number })[] },
+): Admission & { lanes: (Admission & { starts: number[] })[] } {
+  const { now } = gauge;
+  const queue = { running: gauge.running, nextAt: Math.max(gauge.nextAt, now) };
+  const lanes = gauge.lanes.map((lane) => ({ ...lane, nextAt: Math.max(lane.nextAt, now), starts: [] as number[] }));
+  for (let dealt = true; dealt; ) {
+    dealt = false;
+    for (const lane of lanes) {
+      if (lane.starts.length >= lane.available) continue;
+      if (retryIn(queue, limits.queue, now) > 0 || retryIn(lane, limits.tenant, now) > 0) continue;
+      const start = Math.max(queue.nextAt, lane.nextAt);
+      lane.starts.push(start);
+      lane.nextAt = limits.tenant.interval > 0 ? start + limits.tenant.interval : now;
+      queue.nextAt += limits.queue.interval;
+      lane.running++;
+      queue.running++;
+      dealt = true;
+    }
+  }
+  return {
+    nextAt: queue.nextAt,
+    retryIn: retryIn(queue, limits.queue, now),
+    lanes: lanes.map((lane) => ({
+      starts: lane.starts,
+      nextAt: lane.nextAt,
+      retryIn: retryIn(lane, limits.tenant, now),
+    })),
+  };
+}

@@ -1,0 +1,44 @@
+import { PostriderError, show } from '../errors.js';
+
+const LONGEST_NAME = 250;
+
+/** Why a topic, key or tenant cannot be stored, or nothing. */
+export function faultOfName(name: unknown): string | undefined {
+  if (typeof name !== 'string') return 'must be a string';
+  if (name === '') return 'must not be empty';
+  if (name.length > LONGEST_NAME / 3 && (name.length > LONGEST_NAME || Buffer.byteLength(name) > LONGEST_NAME)) {
+    return `must be at most ${LONGEST_NAME} bytes long`;
+  }
+  // biome-ignore lint/suspicious/noControlCharactersInRegex: they are what is refused
+  if (/[\x00-\x1f\x7f]/.test(name) || !name.isWellFormed()) return 'must hold no control or broken characters';
+  return undefined;
+}
+
+/** Why a topic or pattern is not made of proper levels, or nothing. */
+export function faultOfLevels(topic: unknown): string | undefined {
+  const fault = faultOfName(topic);
+  if (fault || !/^[/ ]|[/ ]$|\/\//.test(topic as string)) return fault;
+  return 'must have no empty level, and no space at either end';
+}
+
+export function checkTopic(topic: unknown): string {
+  const fault =
+    faultOfLevels(topic) ?? (/^!|[*>]/.test(topic as string) && 'must hold no wildcard (* > or a leading !)');
+  if (fault) throw new PostriderError('INVALID_TOPIC', `A topic ${fault}, as in "order/paid"; got ${show(topic)}.`);
+  return topic as string;
+}
+
+/** Checks a key or tenant. `option` is what an error calls it. */
+export function checkName(name: unknown, option: string): string {
+  const fault = faultOfName(name);
+  if (fault) throw new PostriderError('INVALID_OPTION', `${option} ${fault}; got ${show(name)}.`);
+  return name as string;
+}
+
+export function checkQueueName(name: unknown): string {
+  if (typeof name === 'string' && /^[\p{L}\p{N}_./:-]{1,100}$/u.test(name)) return name;
+  throw new PostriderError(
+    'INVALID_OPTION',
+    `A queue's name must be 1 to 100 letters, digits or any of _ . / : -; got ${show(name)}.`,
+  );
+}

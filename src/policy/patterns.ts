@@ -1,0 +1,60 @@
+import { PostriderError, show } from '../errors.js';
+import { faultOfLevels } from './names.js';
+
+/** Patterns compiled into the form that is stored, so that TypeScript and SQL route alike. */
+export interface Matcher {
+  /** A regular expression that JavaScript and PostgreSQL read the same way. */
+  source: string;
+  /** Every matching topic, with a slash added, starts with one of these. An index on them spares most tests. */
+  prefixes: string[];
+}
+
+function faultOfWildcards(levels: string[]): string | undefined {
+  if (levels.some((level) => level.slice(0, -1).includes('*'))) {
+    return 'may have * only as a whole level or at the end of one, and levels are split by "/"';
+  }
+  const stray = levels.some((level, n) => level.includes('>') && (level !== '>' || n < levels.length - 1));
+  if (stray) return 'may have > only as its whole last level';
+  return levels[0]!.startsWith('!') ? 'may start with one ! only' : undefined;
+}
+
+function levelsOf(pattern: string): string[] {
+  const body = pattern.replace(/^!/, '');
+  const fault = faultOfLevels(body) ?? faultOfWildcards(body.split('/'));
+  if (fault) throw new PostriderError('INVALID_PATTERN', `A pattern ${fault}, as in "order/*"; got ${show(pattern)}.`);
+  return body.split('/');
+}
+
+function sourceOf(levels: string[]): string {
+  const literal = (text: string): string => text.replace(/[\\^$.|?+()[\]{}]/g, '\\$&');
+  return levels.map((level) => (level === '>' ? '.+' : literal(level).replace('*', '[^/]*'))).join('/');
+}
+
+function prefixOf(levels: string[]): string {
+  const wild = levels.findIndex((level) => /[*>]/.test(level));
+  return (wild < 0 ? levels : levels.slice(0, wild)).map((level) => `${level}/`).join('');
+}
+
+export function compile(patterns: readonly string[]): Matcher {
+  const included = patterns.filter((pattern) => !pattern.startsWith('!')).map(levelsOf);
+  const excluded = patterns.filter((pattern) => pattern.startsWith('!')).map(levelsOf);
+  if (included.length === 0 && excluded.length > 0) {
+    throw new PostriderError('INVALID_PATTERN', 'Exclusions alone match nothing. Add what to include, such as ">".');
+  }
+  const anyOf = (list: string[][]): string => `(?:${list.map(sourceOf).join('|')})$`;
+  return {
+    source: `^${excluded.length > 0 ? `(?!${anyOf(excluded)})` : ''}${anyOf(included)}`,
+    prefixes: [...new Set(included.map(prefixOf))],
+  };
+}
+
+export function expressionOf({ source }: Matcher): RegExp {
+  return new RegExp(source, 's');
+}
+
+/** Every prefix under which a matcher of this topic can be filed. */
+export function prefixesOf(topic: string): string[] {
+  const prefixes = [''];
+  for (const level of topic.split('/')) prefixes.push(`${prefixes.at(-1)}${level}/`);
+  return prefixes;
+}
