@@ -1,0 +1,113 @@
+import { randomUUID } from 'node:crypto';
+import type { Wake } from '../records.js';
+import { WakeList } from '../wakes.js';
+import type { Connections } from './connections.js';
+
+/** NOTIFY holds a cluster-wide lock through its commit, so a process sends one in this many milliseconds at most. */
+const SPACING = 15;
+/** A transaction that stays open longer than this is left to polling. */
+const WATCH_FOR = 2000;
+const PATIENCE = { deadline: 3000, retryFor: 0 };
+/** PostgreSQL refuses a payload of 8,000 bytes. */
+const LONGEST_PAYLOAD = 7900;
+
+/** Sends wake-ups: at once within this process, and sparingly to the others. */
+export class Announcer {
+  readonly listeners = new Set<(wake: Wake) => void>();
+  readonly #sender = randomUUID();
+  readonly #connections: Connections;
+  readonly #channel: string;
+  #unsent = new WakeList();
+  #watched: { transaction: string; wake: Wake; since: number }[] = [];
+  #lastSent = Number.NEGATIVE_INFINITY;
+  #timer: NodeJS.Timeout | undefined;
+
+  constructor(connections: Connections, channel: string) {
+    this.#connections = connections;
+    this.#channel = channel;
+  }
+
+  /** After a quiet spell, gives a notification for a publish to send with its own commit, which is quickest. */
+  ride(wake: Wake, heardHere: boolean): [channel: string, payload: string] | null {
+    const now = performance.now();
+    if (this.#timer || now - this.#lastSent < SPACING) return null;
+    this.#lastSent = now;
+    return [this.#channel, this.#payload(wake, heardHere)];
+  }
+
+  announce(wake: Wake, sent = false): void {
+    for (const listener of this.listeners) listener(wake);
+    if (sent) return;
+    this.#unsent.add(wake);
+    this.#schedule();
+  }
+
+  /** Announces once the caller's transaction has ended, watching it from our own connection. */
+  afterCommit(transaction: string, wake: Wake): void {
+    this.#watched.push({ transaction, wake, since: performance.now() });
+    this.#schedule();
+  }
+
+  /** Takes a notification from the channel. Anyone may send one, so it is read with care. */
+  receive(payload: string | undefined): void {
+    let wake: Wake;
+    try {
+      const [sender, hint] = JSON.parse(payload ?? '');
+      if (sender === this.#sender) return;
+      wake = new WakeList().add(hint);
+    } catch {
+      return;
+    }
+    for (const listener of this.listeners) listener(wake);
+  }
+
+  close(): void {
+    this.listeners.clear();
+    this.#watched = [];
+    clearTimeout(this.#timer);
+    if (this.#timer) void this.#send();
+  }
+
+  #payload({ lanes, pollIn, cancelled }: Wake, heardHere: boolean): string {
+    const encode = (wake: Wake): string => JSON.stringify([heardHere ? this.#sender : '', wake]);
+    const payload = encode({ lanes, pollIn, cancelled });
+    return Buffer.byteLength(payload) < LONGEST_PAYLOAD ? payload : encode({ lanes: [], pollIn: 0, cancelled });
+  }
+
+  #schedule(): void {
+    if (this.#timer || (this.#unsent.empty && this.#watched.length === 0)) return;
+    const wait = Math.max(this.#watched.length > 0 ? 2 : 0, this.#lastSent + SPACING - performance.now());
+    this.#timer = setTimeout(async () => {
+      await this.#send();
+      this.#timer = undefined;
+      this.#schedule();
+    }, wait).unref();
+  }
+
+  async #send(): Promise<void> {
+    this.#lastSent = performance.now();
+    try {
+      if (this.#watched.length > 0) await this.#collectEnded();
+      if (this.#unsent.empty) return;
+      const payload = this.#payload(this.#unsent, true);
+      this.#unsent = new WakeList();
+      await this.#connections.run(PATIENCE, `select pg_notify('${this.#channel}', $1)`, payload);
+    } catch {
+      // Polling makes up for a lost wake-up, and reports the trouble if it lasts.
+    }
+  }
+
+  async #collectEnded(): Promise<void> {
+    const watched = this.#watched;
+    this.#watched = [];
+    const snapshot = await this.#connections.run(PATIENCE, 'select pg_current_snapshot()');
+    const [, horizon, running] = snapshot.split(':') as [string, string, string];
+    const open = new Set(running.split(','));
+    const ended = new WakeList();
+    for (const entry of watched) {
+      if (Number(entry.transaction) < Number(horizon) && !open.has(entry.transaction)) ended.add(entry.wake);
+      else if (performance.now() - entry.since < WATCH_FOR) this.#watched.push(entry);
+    }
+    if (!ended.empty) this.announce(ended);
+  }
+}

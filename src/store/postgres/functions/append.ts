@@ -1,0 +1,115 @@
+import { FIXED_PLANS, REAL_NOW } from './plans.js';
+
+/** The positions of a publication's columns in its text. */
+export const COLUMNS = [
+  'header',
+  ...['topic', 'tenant', 'key', 'headers', 'data', 'rank', 'at', 'wait', 'life', 'queues'],
+  ...['replaces', 'once', 'window', 'cancels'],
+  ...['d.n', 'd.queue', 'd.tenant', 'd.key', 'd.rank', 'd.size', 'd.at', 'd.wait', 'd.life', 'd.ordered', 'd.secret'],
+] as const;
+
+export type Column = (typeof COLUMNS)[number];
+
+const list = (name: Column): string => `string_to_array(part[${COLUMNS.indexOf(name) + 1}], E'\\x1e', '')`;
+const each = (name: Column): string => `unnest(${list(name)})`;
+const given = (name: Column): string => `part[${COLUMNS.indexOf(name) + 1}] <> ''`;
+
+/**
+ * The function that stores messages. Its text holds columns split by 0x1d, of values split by 0x1e: neither can occur
+ * in JSON or a name, so payloads are never escaped or parsed. A column that nobody uses is empty and costs nothing.
+ */
+export const append = (s: string): string => `
+-- Takes idempotency keys in sorted order, so that crossing batches cannot deadlock, and gives each message's first id.
+create function ${s}.first_ids(part text[], ids bigint[], now_ms bigint) returns bigint[]
+language plpgsql ${FIXED_PLANS} as $$
+begin
+  insert into ${s}.scopes as held (scope, message, expires)
+  select distinct on (scope) scope, id, now_ms + keep::bigint
+  from (select ${each('once')} as scope, ${each('window')} as keep, unnest(ids) as id) m
+  where scope is not null order by scope, id
+  on conflict (scope) do update set message = excluded.message, expires = excluded.expires where held.expires <= now_ms;
+  return array(
+    select coalesce((select message from ${s}.scopes held where held.scope = m.scope), id)
+    from (select ${each('once')} as scope, unnest(ids) as id) m);
+end $$;
+
+create function ${s}.cancel_earlier(part text[], ids bigint[], now_ms bigint) returns void
+language plpgsql ${FIXED_PLANS} as $$
+begin
+  perform ${s}.cancel(array_agg(message), array_agg(queue), now_ms) from (
+    select distinct d.message, d.queue from (
+      select max(id) as id, topic, coalesce(tenant, '') as tenant, key, replaces, cancels from (
+        select unnest(ids) as id, ${each('topic')} as topic, ${each('tenant')} as tenant,
+          ${each('key')} as key, ${each('replaces')} as replaces, ${each('cancels')} as cancels
+      ) m where id > 0 and (replaces is not null or cancels is not null) group by 2, 3, 4, 5, 6
+    ) m, lateral (select * from ${s}.deliveries d where d.key = m.key and d.tenant = m.tenant offset 0) d
+    where d.message < m.id and (
+      d.queue = any(m.cancels::integer[])
+      or m.replaces is not null and (select topic from ${s}.messages where id = d.message) = m.topic)
+  ) earlier having count(*) > 0;
+end $$;
+
+-- Gives "transaction|ids|first ids". With "wanted", only the messages at those positions are stored.
+create function ${s}.append(request text, wanted integer[] default null) returns text language plpgsql
+set plan_cache_mode = force_generic_plan set jit = off as $$
+declare
+  part text[] := string_to_array(request, E'\\x1d');
+  -- The store's id, catalog version, number of messages, test time, lock time-out, channel and wake-up.
+  header text[] := ${list('header')};
+  now_ms bigint := coalesce(header[4]::bigint, ${REAL_NOW});
+  refusal text;
+  ids bigint[];
+  firsts bigint[];
+begin
+  select case when id <> header[1] then 'foreign' when version > header[2]::integer then 'stale' end
+  into refusal from ${s}.catalog limit 1;
+  if refusal is not null then return refusal; end if;
+  if header[5] is not null then perform set_config('lock_timeout', header[5], true); end if;
+
+  -- Ids are drawn after this lock, so of two replacements that race, the one that commits later is the newer.
+  if ${given('replaces')} then
+    insert into ${s}.scopes (scope, expires)
+    select distinct scope, now_ms from ${each('replaces')} scope where scope is not null order by 1
+    on conflict (scope) do update set expires = excluded.expires;
+  end if;
+
+  if header[3] = '1' then
+    ids := array[nextval('${s}.message_ids')];
+  else
+    ids := array(select nextval('${s}.message_ids') from generate_series(1, header[3]::integer));
+  end if;
+  -- An id of 0 marks a message that is left out.
+  if ${given('once')} then
+    firsts := ${s}.first_ids(part, ids, now_ms);
+    ids := array(select case when id = first then id else 0 end from unnest(ids, firsts) u(id, first));
+  elsif wanted is not null then
+    ids := array(select case when n = any(wanted) then id else 0 end from unnest(ids) with ordinality u(id, n));
+  end if;
+
+  insert into ${s}.messages (id, published_at, due, expires, rank, replaces, queues, topic, tenant, key, headers, data)
+  select id, now_ms, coalesce(at::bigint, now_ms) + coalesce(wait::bigint, 0), coalesce(at::bigint, now_ms) + life::bigint,
+    coalesce(rank::integer, 0), replaces is not null, queues::integer[], topic, coalesce(tenant, ''), key, headers, data
+  from (
+    select unnest(ids) as id, ${each('topic')} as topic, ${each('tenant')} as tenant, ${each('key')} as key,
+      ${each('headers')} as headers, ${each('data')} as data, ${each('rank')} as rank, ${each('at')} as at,
+      ${each('wait')} as wait, ${each('life')} as life, ${each('queues')} as queues, ${each('replaces')} as replaces
+  ) m where id > 0;
+
+  -- An ordered delivery starts as a timer even when it is due: promotion puts it in line, so publishers take no lock.
+  insert into ${s}.deliveries (message, queue, tenant, key, rank, size, due, expires, stage, secret)
+  select message, queue::integer, coalesce(tenant, ''), key, coalesce(rank::integer, 0), size::integer,
+    base + wait, base + life::bigint, (base + wait <= now_ms and ordered is null)::integer, secret
+  from (
+    select ids[n::integer] as message, coalesce(at::bigint, now_ms) as base, coalesce(delay::bigint, 0) as wait, *
+    from (
+      select ${each('d.n')} as n, ${each('d.queue')} as queue, ${each('d.tenant')} as tenant, ${each('d.key')} as key,
+        ${each('d.rank')} as rank, ${each('d.size')} as size, ${each('d.at')} as at, ${each('d.wait')} as delay,
+        ${each('d.life')} as life, ${each('d.ordered')} as ordered, ${each('d.secret')} as secret
+    ) d
+  ) d where message > 0;
+
+  if ${given('replaces')} or ${given('cancels')} then perform ${s}.cancel_earlier(part, ids, now_ms); end if;
+  if header[7] is not null then perform pg_notify(header[6], header[7]); end if;
+  return concat(pg_current_xact_id(), '|', array_to_string(ids, ','), '|', array_to_string(firsts, ','));
+end $$;
+`;

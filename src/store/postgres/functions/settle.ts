@@ -1,0 +1,86 @@
+import { FIXED_PLANS, NOW } from './plans.js';
+
+/** The function through which every outcome is written. */
+export const settle = (s: string): string => `
+create type ${s}.outcome as (
+  n integer, message bigint, queue integer, token bigint, state text, wait bigint, suspect boolean, attempts integer, trail text
+);
+
+create function ${s}.settle(request text) returns text language plpgsql ${FIXED_PLANS} as $$
+declare
+  input jsonb := request;
+  now_ms bigint := ${NOW};
+  asked ${s}.outcome[] := array(select o from jsonb_populate_recordset(null::${s}.outcome, input->'outcomes') o);
+  batch record;
+  written bigint[];
+  missed text[] := '{}';
+  endings ${s}.ending[];
+  applied integer[];
+  cancelled integer[];
+  snags json[] := '{}';
+  keys_moved boolean;
+begin
+  if input->>'letters' is not null and (select version from ${s}.catalog) > (input->'version')::integer then
+    return '"stale"';
+  end if;
+  -- Clean deliveries are deleted without locking them first. If one is locked after all, the whole call gives way.
+  perform set_config('lock_timeout', '25', true);
+
+  for batch in select * from jsonb_to_recordset(input->'clean') b(token bigint, queue integer, messages text) loop
+    with gone as (
+      delete from ${s}.deliveries d
+      where d.message = any(batch.messages::bigint[]) and d.queue = batch.queue and d.claim = batch.token
+      returning d.message, d.due
+    ), kept as (
+      insert into ${s}.receipts (bucket, ended_at, queue, messages, dues)
+      select message >> 6, now_ms, batch.queue, array_agg(message), array_agg(due) from gone group by 1
+    )
+    select coalesce(array_agg(message), '{}') into written from gone;
+    if cardinality(written) < cardinality(batch.messages::bigint[]) then
+      missed := missed || array(
+        select concat_ws('-', message, batch.queue, batch.token)
+        from unnest(batch.messages::bigint[]) message where message <> all(written));
+    end if;
+  end loop;
+
+  if cardinality(asked) > 0 then
+    with locked as (
+      select o.*, d.head, d.cancelled and o.state <> 'delivered' as overruled from unnest(asked) o, lateral (
+        select d.head, d.cancelled from ${s}.deliveries d
+        where d.message = o.message and d.queue = o.queue and d.claim is not distinct from o.token
+        for update skip locked
+      ) d
+    ), waiting as (
+      update ${s}.deliveries d set claim = null, attempts = o.attempts, trail = o.trail,
+        due = coalesce(now_ms + o.wait, d.due),
+        stage = case when o.suspect then 3 when o.wait > 0 then 0 else 1 end
+      from locked o where d.message = o.message and d.queue = o.queue and o.state = 'waiting' and not o.overruled
+    )
+    select array_agg((message, queue, case when overruled then 'cancelled' else state end, attempts,
+        case when overruled then json_build_object('history', trail::json->'history')::text else trail end,
+        null)::${s}.ending) filter (where state <> 'waiting' or overruled),
+      coalesce(array_agg(n) filter (where not overruled), '{}'), coalesce(array_agg(n) filter (where overruled), '{}'),
+      bool_or(head)
+    into endings, applied, cancelled, keys_moved from locked;
+    perform ${s}.finish(endings, now_ms);
+
+    if cardinality(applied) < cardinality(asked) then
+      snags := array(
+        select json_build_array(o.n - 1, case
+          when o.n = any(cancelled) then 'cancelled'
+          when (select true from ${s}.deliveries d
+            where d.message = o.message and d.queue = o.queue and d.claim is not distinct from o.token) then 'busy'
+          when (select e.claim from ${s}.ended e where e.message = o.message and e.queue = o.queue) = o.token then 'completed'
+          else 'lost' end)
+        from unnest(asked) o where o.n <> all(applied));
+    end if;
+    if input->>'letters' is not null and ${s}.append(input->>'letters', applied) = 'stale' then
+      raise lock_not_available;
+    end if;
+  end if;
+
+  delete from ${s}.claims where token = any((input->>'close')::bigint[]);
+  return json_build_object('missed', missed, 'snags', snags,
+    'ready', case when keys_moved then ${s}.elect(now_ms - (input->>'now' is null)::integer) else '{}' end);
+end $$;
+`;

@@ -1,0 +1,109 @@
+import type pg from 'pg';
+import type { Transaction } from '../../api/transaction.js';
+import { andThen, type Eventually } from '../../eventually.js';
+import type { Publication, Wake } from '../records.js';
+import type { Filter } from '../reports.js';
+import type { Joined, Store, StoreOptions } from '../store.js';
+import { PostgresAdmin } from './admin.js';
+import { Announcer } from './announcer.js';
+import { BULK, Connections, configOf, type Patience, READ, WRITE } from './connections.js';
+import { transactionOf } from './join.js';
+import { listen } from './listener.js';
+import { migrate } from './migrate.js';
+import type { Site } from './site.js';
+import { PostgresWork } from './work.js';
+import { PostgresWrites } from './writes.js';
+
+/** A statement's deadline grows by a millisecond for this many characters of its argument. */
+const SLOWEST_UPLOAD = 500;
+
+class PostgresStore implements Store {
+  readonly work: PostgresWork;
+  readonly admin: PostgresAdmin;
+  readonly #config: pg.PoolConfig;
+  /** Callers and workers have a pool each, so that neither can keep the other waiting. */
+  readonly #calls: Connections;
+  readonly #workers: Connections;
+  readonly #site: Site;
+  readonly #channel: string;
+  readonly #announcer: Announcer;
+  #listening: AbortController | undefined;
+
+  constructor(config: pg.PoolConfig, calls: Connections, site: Site, channel: string) {
+    this.#config = config;
+    this.#calls = calls;
+    this.#workers = new Connections(config, 8);
+    this.#site = site;
+    this.#channel = channel;
+    this.#announcer = new Announcer(calls, channel);
+    this.work = new PostgresWork(this.#workers, site);
+    this.admin = new PostgresAdmin(calls, site);
+  }
+
+  catalog(since: number): ReturnType<PostgresWrites['catalog']> {
+    return this.#own(READ).catalog(since);
+  }
+
+  publish(publication: Publication, wake: Wake): ReturnType<PostgresWrites['publish']> {
+    return this.#own(WRITE).publish(publication, wake);
+  }
+
+  cancel(filter: Filter): ReturnType<PostgresWrites['cancel']> {
+    return this.#own(BULK).cancel(filter);
+  }
+
+  join(tx: Transaction): Eventually<Joined> {
+    return andThen(transactionOf(tx, this.#site.s), (open) => {
+      const joined: Joined = new PostgresWrites(open, this.#site, this.#announcer, false);
+      // The caller's snapshot may be old, and a failed read would spoil their transaction.
+      joined.catalog = (since) => this.catalog(since);
+      return joined;
+    });
+  }
+
+  announce(wake: Wake): void {
+    this.#announcer.announce(wake);
+  }
+
+  listen(listener: (wake: Wake) => void): () => void {
+    const { listeners } = this.#announcer;
+    listeners.add(listener);
+    if (!this.#listening) {
+      this.#listening = new AbortController();
+      void listen(this.#config, this.#channel, (payload) => this.#announcer.receive(payload), this.#listening.signal);
+    }
+    return () => {
+      listeners.delete(listener);
+      if (listeners.size > 0) return;
+      this.#listening?.abort();
+      this.#listening = undefined;
+    };
+  }
+
+  async close(): Promise<void> {
+    this.#listening?.abort();
+    this.#announcer.close();
+    await Promise.all([this.#calls.close(), this.#workers.close()]);
+  }
+
+  #own(patience: Patience): PostgresWrites {
+    const call = (before: string, argument: string, after: string): Promise<string> => {
+      const deadline = patience.deadline + Math.floor(argument.length / SLOWEST_UPLOAD);
+      return this.#calls.run({ ...patience, deadline }, `${before}$1${after}`, argument);
+    };
+    return new PostgresWrites({ call }, this.#site, this.#announcer, true);
+  }
+}
+
+export async function openPostgres(database: string | { options: object }, options: StoreOptions): Promise<Store> {
+  const { schema, now } = options;
+  const config = configOf(database);
+  const calls = new Connections(config, 8);
+  try {
+    const id = await migrate(calls, schema, options.migrate);
+    return new PostgresStore(config, calls, { s: `"${schema}"`, id, now }, schema);
+  } catch (error) {
+    await calls.close();
+    throw error;
+  }
+}

@@ -1,0 +1,37 @@
+import type { PgClient, PostgresTransaction, Transaction } from '../../api/transaction.js';
+import { PostriderError } from '../../errors.js';
+import type { Eventually } from '../../eventually.js';
+
+function refuse(reason: string): never {
+  throw new PostriderError('INVALID_TRANSACTION', reason);
+}
+
+/** LOCK fails outside a transaction block, and inside one this mode hinders nobody. */
+async function probe(client: PgClient, s: string): Promise<void> {
+  try {
+    await client.query(`lock table ${s}.catalog in access share mode`);
+  } catch (error) {
+    if ((error as { code?: string }).code !== '25P01') throw error;
+    refuse('tx is not inside a transaction. Run BEGIN on the client first, or leave tx out.');
+  }
+}
+
+/** The caller's transaction in the one shape that statements need. */
+export function transactionOf(tx: Transaction, s: string): Eventually<PostgresTransaction> {
+  if ('totalCount' in tx) {
+    refuse('tx is a pool, whose queries run outside your transaction. Pass the client on which you ran BEGIN.');
+  }
+  if (!('escapeIdentifier' in tx)) {
+    if (typeof tx === 'object' && 'call' in tx) return tx;
+    refuse('The database is PostgreSQL, so tx must be a pg client, or the result of an adapter in postrider/adapters.');
+  }
+  const joined: PostgresTransaction = {
+    async call(before, argument, after) {
+      const { rows } = await tx.query(`${before}$1${after}`, [argument]);
+      return (rows[0] as { result: string }).result;
+    },
+  };
+  // Older releases of pg do not tell, and a BEGIN may still be on its way.
+  const status = (tx as { getTransactionStatus?(): string }).getTransactionStatus?.();
+  return status === 'T' ? joined : probe(tx, s).then(() => joined);
+}

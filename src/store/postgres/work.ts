@@ -1,0 +1,121 @@
+import type * as Records from '../records.js';
+import { decodeRow } from '../rows.js';
+import { Contended, type WorkStore } from '../store.js';
+import type { Connections, Patience } from './connections.js';
+import { decodeHeld, encodePublication } from './encoding.js';
+import { REAL_NOW } from './functions/plans.js';
+import type { Site } from './site.js';
+
+/** Workers retry by themselves. The deadline leaves time to renew a default lease on a fresh connection. */
+const PATIENCE: Patience = { deadline: 10_000, retryFor: 0, repeatable: true };
+const RENEWAL: Patience = { ...PATIENCE, deadline: 3000 };
+
+function encodeAsk({ after, ...ask }: Records.Ask): object {
+  return after ? { ...ask, rank: after[0], due: after[1], message: after[2] } : ask;
+}
+
+function inLaneOrder(a: Records.Row, b: Records.Row): number {
+  const { message: x } = a;
+  const { message: y } = b;
+  return a.rank - b.rank || a.due - b.due || x.length - y.length || (x < y ? -1 : 1);
+}
+
+/** Groups clean deliveries by claim and queue, which one index scan then deletes. */
+function encodeClean(clean: Records.Hold[]): object[] {
+  const groups = new Map<string, { token: string | null; queue: number; messages: string[] }>();
+  let group: ReturnType<typeof groups.get>;
+  for (const { token, queue, message } of clean) {
+    if (group?.token !== token || group.queue !== queue) {
+      const name = `${token}-${queue}`;
+      group = groups.get(name) ?? { token, queue, messages: [] };
+      groups.set(name, group);
+    }
+    group.messages.push(message);
+  }
+  return Array.from(groups.values(), ({ token, queue, messages }) => ({ token, queue, messages: `{${messages}}` }));
+}
+
+export class PostgresWork implements WorkStore {
+  readonly #connections: Connections;
+  readonly #site: Site;
+
+  constructor(connections: Connections, site: Site) {
+    this.#connections = connections;
+    this.#site = site;
+  }
+
+  async poll(survey: Records.Survey | null): Promise<Records.Polled> {
+    return JSON.parse(await this.#call('poll', { survey }));
+  }
+
+  async gauge(asks: Records.Ask[], suspects: boolean): Promise<Records.Gauge> {
+    return JSON.parse(await this.#call('gauge', { asks: asks.map(encodeAsk), suspects }));
+  }
+
+  async claim(request: Records.ClaimRequest): Promise<Records.Claimed> {
+    const text = await this.#call('claim', { ...request, asks: request.asks.map(encodeAsk) });
+    const [now, token, result, ...records] = text.split('\x1e') as [string, string, Records.Claimed['result']];
+    const rows = records.map((record) => decodeRow(record, token)).sort(inLaneOrder);
+    return { now: Number(now), token, result, rows };
+  }
+
+  async renew(tokens: string[], lease: number): Promise<Records.Renewal> {
+    return JSON.parse(await this.#call('renew', { tokens, lease }, RENEWAL));
+  }
+
+  async settle({ clean, outcomes, letters, close }: Records.Settlement): Promise<Records.Settled | 'stale'> {
+    const { id: store, now } = this.#site;
+    const request = {
+      clean: encodeClean(clean),
+      outcomes: outcomes.map((outcome, n) => ({ n: n + 1, ...outcome })),
+      version: letters?.version,
+      letters: letters && encodePublication(letters, { store, now: now(), lockTimeout: null, notification: null }),
+      close: `{${close}}`,
+    };
+    let reply: (Records.Settled & { missed: string[] }) | 'stale';
+    try {
+      reply = JSON.parse(await this.#call('settle', request));
+    } catch (error) {
+      if (!(error instanceof Contended) || letters) throw error;
+      return { snags: [...clean, ...outcomes].map((_, position) => [position, 'busy']), ready: [] };
+    }
+    if (reply === 'stale') return reply;
+    const snags: Records.Settled['snags'] = reply.snags.map(([n, snag]) => [clean.length + n, snag]);
+    if (reply.missed.length > 0) {
+      const missed = new Set(reply.missed);
+      clean.forEach(({ message, queue, token }, position) => {
+        if (missed.has(`${message}-${queue}-${token}`)) snags.push([position, 'lost']);
+      });
+    }
+    return { snags, ready: reply.ready };
+  }
+
+  async overdue(): Promise<Records.Row[]> {
+    return decodeHeld(await this.#call('overdue', {}));
+  }
+
+  async held(holds: Records.Hold[]): Promise<Records.Row[]> {
+    return decodeHeld(await this.#connections.read(`select ${this.#site.s}.held($1)`, JSON.stringify(holds)));
+  }
+
+  async prune(keep: number): Promise<boolean> {
+    return (await this.#call('prune', { keep }, { ...PATIENCE, deadline: 60_000 })) === 'true';
+  }
+
+  async report(id: string, report: string | null, breakers: number[]): Promise<void> {
+    const { s } = this.#site;
+    if (report === null)
+      return void (await this.#connections.run(RENEWAL, `delete from ${s}.workers where id = $1`, id));
+    await this.#connections.run(
+      PATIENCE,
+      `insert into ${s}.workers select id, ${REAL_NOW}, breakers, report from json_populate_record(null::${s}.workers, $1)
+       on conflict (id) do update set seen_at = excluded.seen_at, breakers = excluded.breakers, report = excluded.report`,
+      JSON.stringify({ id, report, breakers }),
+    );
+  }
+
+  #call(name: string, input: object, patience = PATIENCE): Promise<string> {
+    const request = JSON.stringify({ ...input, now: this.#site.now() });
+    return this.#connections.run(patience, `select ${this.#site.s}.${name}($1)`, request);
+  }
+}

@@ -1,0 +1,82 @@
+import type { PostgresTransaction } from '../../api/transaction.js';
+import { PostriderError } from '../../errors.js';
+import type { CatalogChanges, Outcome, Publication, Stored, Wake } from '../records.js';
+import type { Cancelled, Filter } from '../reports.js';
+import type { Joined } from '../store.js';
+import { CANCELLED, POLL_NOW } from '../wakes.js';
+import type { Announcer } from './announcer.js';
+import { decodeStored, encodePublication } from './encoding.js';
+import { matching } from './filter.js';
+import { NOW } from './functions/plans.js';
+import type { Site } from './site.js';
+
+/** How long the store's own publish waits for a key that somebody holds, while other callers wait for it. */
+const LOCK_TIMEOUT = 25;
+
+function refuseForeign(result: string): string {
+  if (result !== 'foreign') return result;
+  throw new PostriderError('INVALID_TRANSACTION', 'tx belongs to another database than the one Postrider has open.');
+}
+
+/** Writes in a caller's transaction, or, with `own`, in the store's own single statements. */
+export class PostgresWrites implements Joined {
+  readonly #tx: PostgresTransaction;
+  readonly #site: Site;
+  readonly #announcer: Announcer;
+  readonly #own: boolean;
+
+  constructor(tx: PostgresTransaction, site: Site, announcer: Announcer, own: boolean) {
+    this.#tx = tx;
+    this.#site = site;
+    this.#announcer = announcer;
+    this.#own = own;
+  }
+
+  async catalog(since: number): Promise<CatalogChanges> {
+    const { s } = this.#site;
+    const text = await this.#tx.call(
+      `select json_build_object('version', (select version from ${s}.catalog), 'queues', array(
+         select to_json(q) from (select id, name, version, removed, paused, options, settings from ${s}.queues where version > `,
+      String(since),
+      '::text::integer order by id) q))::text as result',
+    );
+    return JSON.parse(text);
+  }
+
+  async publish(publication: Publication, wake: Wake): Promise<Stored | 'stale'> {
+    const { s, id: store, now } = this.#site;
+    const contends = publication.messages.some((m) => m.once || m.replaces || m.cancels.length > 0);
+    const lockTimeout = this.#own && contends ? LOCK_TIMEOUT : null;
+    const notification = this.#announcer.ride(wake, this.#own);
+    const request = encodePublication(publication, { store, now: now(), lockTimeout, notification });
+    const text = refuseForeign(await this.#tx.call(`select ${s}.append(`, request, '::text) as result'));
+    if (text === 'stale') return text;
+    const stored = decodeStored(text);
+    if (this.#own) this.#announcer.announce(wake, notification !== null);
+    else if (!notification) this.#announcer.afterCommit(stored.transaction, wake);
+    return stored;
+  }
+
+  async cancel(filter: Filter): Promise<Cancelled> {
+    const { s, id: store, now } = this.#site;
+    const text = await this.#tx.call(
+      `select case when input->>'store' <> (select id from ${s}.catalog) then 'foreign' else (
+         select json_build_array(pg_current_xact_id()::text, ${s}.cancel(array_agg(d.message), array_agg(d.queue), ${NOW}))::text
+         from ${matching(s, 'deliveries', filter)}
+       ) end as result from (select `,
+      JSON.stringify({ ...filter, store, now: now() }),
+      '::text::jsonb as input) request',
+    );
+    const [transaction, result]: [string, Cancelled] = JSON.parse(refuseForeign(text));
+    const wake = result.running > 0 ? CANCELLED : POLL_NOW;
+    if (this.#own) this.#announcer.announce(wake);
+    else this.#announcer.afterCommit(transaction, wake);
+    return result;
+  }
+
+  async complete({ token: claim, ...outcome }: Outcome): Promise<boolean> {
+    const { s, id: store, now } = this.#site;
+    const request = JSON.stringify({ ...outcome, claim, store, now: now() });
+    return refuseForeign(await this.#tx.call(`select ${s}.complete(`, request, '::text) as result')) === 'true';
+  }
+}

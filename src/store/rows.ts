@@ -1,0 +1,39 @@
+import type { Row } from './records.js';
+
+/**
+ * Reads a delivery from one string of fields split by 0x1f, which costs both drivers far less than a row of columns.
+ * What most deliveries lack travels as one JSON field, or not at all. The payload comes last.
+ */
+export function decodeRow(record: string, token: string | null): Row {
+  let at = 0;
+  const field = (): string => {
+    const start = at;
+    at = record.indexOf('\x1f', start) + 1;
+    return record.slice(start, at - 1);
+  };
+  const row: Row = {
+    token,
+    message: field(),
+    queue: Number(field()),
+    due: Number(field()),
+    publishedAt: Number(field()),
+    tenant: field(),
+    key: field() || null,
+    topic: field(),
+    rank: 0,
+    attempts: 0,
+    head: false,
+    suspect: false,
+    expires: null,
+    secret: null,
+    trail: null,
+    headers: null,
+    json: '',
+  };
+  const rare = field();
+  if (rare !== '') {
+    [row.rank, row.attempts, row.head, row.suspect, row.expires, row.secret, row.trail, row.headers] = JSON.parse(rare);
+  }
+  row.json = record.slice(at);
+  return row;
+}

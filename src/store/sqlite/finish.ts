@@ -1,0 +1,77 @@
+import type { LaneRef, Outcome } from '../records.js';
+import type { Cancelled } from '../reports.js';
+import type { Session } from './session.js';
+
+/** An ordered key: its queue, tenant and key. */
+export type Key = [queue: number, tenant: string, key: string];
+
+export interface Ending extends Pick<Outcome, 'message' | 'queue' | 'state' | 'attempts' | 'trail' | 'token'> {}
+
+const OF_KEY = 'key = ? and tenant = ? and queue = ?';
+
+/** Gives each key its head: the lowest due message, unless the present head has already started. */
+export function elect(db: Session, keys: Key[], now: number): LaneRef[] {
+  const lanes = new Map<string, LaneRef>();
+  for (const [queue, tenant, key] of new Map(keys.map((key) => [key.join('\x1f'), key])).values()) {
+    const [[head, started] = []] = db.tuples<[string, number]>(
+      `select cast(message as text), claim is not null or trail is not null from $deliveries indexed by $heads
+       where ${OF_KEY} and head`,
+      ...[key, tenant, queue],
+    );
+    if (started) continue;
+    const first = db.value<string>(
+      `select cast(message as text) from $deliveries d indexed by $by_key
+       where ${OF_KEY} and (stage = 2 or stage = 0 and due <= ?) order by d.message limit 1`,
+      ...[key, tenant, queue, db.dueBy(now)],
+    );
+    if (first === undefined || (head !== undefined && BigInt(first) >= BigInt(head))) continue;
+    if (head) db.run('update $deliveries set head = 0, stage = 2 where message = ? and queue = ?', head, queue);
+    db.run('update $deliveries set head = 1, stage = 1 where message = ? and queue = ?', first, queue);
+    lanes.set(`${queue} ${tenant}`, [queue, tenant]);
+  }
+  return [...lanes.values()];
+}
+
+/** Moves a delivery into history and erases its secret. Adds its key to `freed` if it held one. */
+export function finish(db: Session, ending: Ending, now: number, freed: Key[]): void {
+  const { message, queue, state, attempts, trail, token } = ending;
+  const [[due, expires, hadSecret, head, tenant, key]] = db.tuples(
+    'delete from $deliveries where message = ? and queue = ? returning due, expires, has_secret, head, tenant, key',
+    ...[message, queue],
+  ) as [[number, number | null, number, number, string, string]];
+  db.run(
+    'insert into $ended values (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)',
+    ...[message, queue, state, due, expires, now, token, attempts, hadSecret, trail],
+  );
+  if (hadSecret) eraseSecret(db, message, queue);
+  if (head) freed.push([queue, tenant, key]);
+}
+
+function eraseSecret(db: Session, message: string, queue: number): void {
+  db.shredding(() => db.run('delete from $secrets where message = ? and queue = ?', message, queue));
+  db.erased = true;
+}
+
+/** A trail without the handler's progress, which may quote a secret and which nothing will resume. */
+export function historyOnly(trail: string | null): string | null {
+  return trail && JSON.stringify({ history: JSON.parse(trail).history });
+}
+
+/** Ends the selected deliveries that wait, and marks those that run. `selection` gives rows of `$deliveries d`. */
+export function cancel(db: Session, selection: string, values: object, now: number): Cancelled {
+  // A write comes first, since a deferred transaction that has only read cannot wait for the lock.
+  const marked = db.tuples<[string, number, number, string | null, number]>(
+    `update $deliveries set cancelled = 1 where (message, queue) in (select d.message, d.queue from ${selection})
+     returning cast(message as text), queue, attempts, trail, claim is not null`,
+    values,
+  );
+  const freed: Key[] = [];
+  let running = 0;
+  for (const [message, queue, attempts, trail, claimed] of marked) {
+    if (claimed) running++;
+    else
+      finish(db, { message, queue, state: 'cancelled', attempts, trail: historyOnly(trail), token: null }, now, freed);
+  }
+  elect(db, freed, now);
+  return { cancelled: marked.length - running, running };
+}

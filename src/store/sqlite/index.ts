@@ -1,0 +1,154 @@
+import type { SqliteDatabase, Transaction } from '../../api/transaction.js';
+import { PostriderError } from '../../errors.js';
+import type { Eventually } from '../../eventually.js';
+import type { CatalogChanges, Publication, Stored, Wake } from '../records.js';
+import type { Cancelled, Filter } from '../reports.js';
+import type { AdminStore, Joined, Store, StoreOptions, WorkStore } from '../store.js';
+import { CANCELLED, POLL_NOW } from '../wakes.js';
+import { sqliteAdmin } from './admin.js';
+import { append } from './append.js';
+import { Connection, explain } from './connection.js';
+import { fileOf, openHandle } from './driver.js';
+import { migrate } from './migrate.js';
+import { type Handle, Session } from './session.js';
+import { complete } from './settle.js';
+import { sqliteWork } from './work.js';
+import { cancelMatching, readCatalog } from './writes.js';
+
+/** How often to ask whether another connection has committed. The question reads no table. */
+const WATCH_EVERY = 10;
+
+function refuse(reason: string): never {
+  throw new PostriderError('INVALID_TRANSACTION', reason);
+}
+
+class SqliteStore implements Store {
+  readonly work: WorkStore;
+  readonly admin: AdminStore;
+  readonly #own: Session;
+  readonly #connection: Connection;
+  readonly #options: StoreOptions;
+  readonly #joined = new WeakMap<object, Joined>();
+  readonly #listeners = new Set<(wake: Wake) => void>();
+  #watch: NodeJS.Timeout | undefined;
+  #seenVersion: unknown;
+
+  constructor(own: Session, connection: Connection, options: StoreOptions) {
+    this.#own = own;
+    this.#connection = connection;
+    this.#options = options;
+    this.work = sqliteWork(connection);
+    this.admin = sqliteAdmin(connection);
+  }
+
+  catalog(since: number): Promise<CatalogChanges> {
+    return this.#connection.read((db) => readCatalog(db, since));
+  }
+
+  async publish(publication: Publication, wake: Wake): Promise<Stored | 'stale'> {
+    const stored = await this.#connection.write((db) => append(db, publication));
+    if (stored !== 'stale') this.announce(wake);
+    return stored;
+  }
+
+  async cancel(filter: Filter): Promise<Cancelled> {
+    const result = await this.#connection.write((db) => cancelMatching(db, filter));
+    this.announce(result.running > 0 ? CANCELLED : POLL_NOW);
+    return result;
+  }
+
+  join(tx: Transaction): Eventually<Joined> {
+    if ('handle' in tx) return tx.handle().then((handle) => this.join(handle));
+    if (!('inTransaction' in tx)) {
+      refuse(
+        'The database is SQLite, so tx must be a better-sqlite3 Database, or the result of an adapter in postrider/adapters.',
+      );
+    }
+    if (!tx.inTransaction)
+      refuse('tx is not inside a transaction. Call this within db.transaction(), or leave tx out.');
+    let joined = this.#joined.get(tx);
+    if (!joined) {
+      joined = this.#adopt(tx as Handle);
+      this.#joined.set(tx, joined);
+    }
+    return joined;
+  }
+
+  announce(wake: Wake): void {
+    for (const listener of this.#listeners) listener(wake);
+  }
+
+  listen(listener: (wake: Wake) => void): () => void {
+    this.#listeners.add(listener);
+    if (!this.#own.handle.memory) this.#watch ??= setInterval(() => this.#noticeCommits(), WATCH_EVERY).unref();
+    return () => {
+      this.#listeners.delete(listener);
+      if (this.#listeners.size > 0) return;
+      clearInterval(this.#watch);
+      this.#watch = undefined;
+    };
+  }
+
+  async close(): Promise<void> {
+    clearInterval(this.#watch);
+    this.#connection.close();
+  }
+
+  #noticeCommits(): void {
+    try {
+      const version = this.#own.value('pragma data_version');
+      if (version !== this.#seenVersion) this.announce(POLL_NOW);
+      this.#seenVersion = version;
+    } catch {
+      // Polling does without it.
+    }
+  }
+
+  #adopt(handle: Handle): Joined {
+    const ours = this.#own.handle;
+    if (handle !== ours && (ours.memory || fileOf(handle) !== fileOf(ours))) {
+      refuse(`tx is open on ${handle.name}, and Postrider on ${ours.name}. Pass that Database to Postrider.open.`);
+    }
+    const db = new Session(handle, this.#options);
+    // Inside the caller's transaction this is a savepoint, so a failure leaves nothing half written.
+    const savepoint = handle.transaction((work: () => unknown) => work());
+    const write = <T>(wake: Wake, work: () => T): T => {
+      try {
+        return savepoint(work) as T;
+      } catch (error) {
+        throw explain(error, handle.name);
+      } finally {
+        // A synchronous transaction has ended by then. Any other is noticed when it commits.
+        if (this.#listeners.size > 0) setImmediate(() => this.announce(wake));
+        if (db.erased) setImmediate(() => this.#connection.scrub());
+        db.erased = false;
+      }
+    };
+    return {
+      catalog: (since) => readCatalog(db, since),
+      publish: (publication, wake) => write(wake, () => append(db, publication)),
+      cancel: (filter) => write(CANCELLED, () => cancelMatching(db, filter)),
+      complete: (outcome) => write(POLL_NOW, () => complete(db, outcome)),
+    };
+  }
+}
+
+export async function openSqlite(database: string | SqliteDatabase, options: StoreOptions): Promise<Store> {
+  const shared = typeof database !== 'string' && database.memory;
+  const own = new Session(shared ? (database as Handle) : await openHandle(database as string | Handle), options);
+  const connection = new Connection(own, shared);
+  try {
+    if (!shared) {
+      // In WAL mode SQLite's default can lose the last commits when the power fails.
+      await connection.bare(({ handle }) => {
+        for (const pragma of ['journal_mode = wal', 'synchronous = full', 'secure_delete = fast'])
+          handle.pragma(pragma);
+      });
+    }
+    await migrate(connection, options.schema, options.migrate);
+    return new SqliteStore(own, connection, options);
+  } catch (error) {
+    connection.close();
+    throw error;
+  }
+}

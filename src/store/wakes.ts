@@ -1,0 +1,35 @@
+import type { LaneRef, Wake } from './records.js';
+
+/** Past this many lanes, a survey finds them more cheaply than a list would. */
+const MOST_LANES = 24;
+
+export const POLL_NOW: Wake = { lanes: [], pollIn: 0, cancelled: false };
+export const CANCELLED: Wake = { lanes: [], pollIn: 0, cancelled: true };
+
+/** Gathers hints into one of bounded size. */
+export class WakeList implements Wake {
+  readonly lanes: LaneRef[] = [];
+  pollIn: number | null = null;
+  cancelled = false;
+
+  get empty(): boolean {
+    return this.lanes.length === 0 && this.pollIn === null && !this.cancelled;
+  }
+
+  lane(queue: number, tenant: string): void {
+    for (const lane of this.lanes) if (lane[0] === queue && lane[1] === tenant) return;
+    if (this.lanes.length < MOST_LANES) this.lanes.push([queue, tenant]);
+    else this.pollIn = 0;
+  }
+
+  poll(wait: number): void {
+    this.pollIn = Math.max(0, Math.min(this.pollIn ?? wait, wait));
+  }
+
+  add({ lanes = [], pollIn = null, cancelled = false }: Partial<Wake>): this {
+    for (const [queue, tenant] of lanes) this.lane(queue, tenant);
+    if (pollIn !== null) this.poll(pollIn);
+    this.cancelled ||= cancelled;
+    return this;
+  }
+}
