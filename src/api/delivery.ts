@@ -24,6 +24,8 @@ export interface Delivery<Data = unknown, Topic extends string = string> {
   /** A JSON value of up to 16 KiB. What an attempt leaves here, the next one finds. */
   progress: unknown;
   readonly publishedAt: Date;
+  /** The queue's `settings` option, as it stands now. It is not enumerable. */
+  readonly settings: Readonly<Record<string, Json | undefined>> | undefined;
   /** Aborts at a time-out, a cancellation, a lost lease, or the end of `stop`'s patience. */
   readonly signal: AbortSignal;
   /** Adds a line to this attempt's entry in the history. */

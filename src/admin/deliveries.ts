@@ -1,0 +1,128 @@
+import { z } from 'zod';
+import { check, duration, options } from '../api/check.js';
+import type { InTransaction, Transaction } from '../api/transaction.js';
+import type { Engine } from '../engine.js';
+import { PostriderError, show } from '../errors.js';
+import { andThen, type Eventually } from '../eventually.js';
+import { parseDeliveryId } from '../ids.js';
+import type { Duration } from '../policy/duration.js';
+import type { Instant } from '../policy/time.js';
+import type { Cancelled, Filter, State } from '../store/reports.js';
+import type { Writes } from '../store/store.js';
+import { POLL_NOW } from '../store/wakes.js';
+import { join, within } from '../transactions.js';
+import { checkFilter, type DeliveryFilter, filterFields, instant, refuseUndefined, resolve } from './filter.js';
+import { type DeliveryItem, toItem } from './items.js';
+
+/** A filter, and which page of its deliveries to give. */
+export interface ListOptions extends DeliveryFilter {
+  /** Default 100, and at most 10,000. */
+  limit?: number;
+  /** The `next` of the page before. */
+  after?: string | undefined;
+  /** By message id. Default `'oldest'` first. */
+  order?: 'oldest' | 'newest';
+}
+
+/** One page of deliveries. */
+export interface DeliveryPage {
+  items: DeliveryItem[];
+  /** Pass it as `after` for the next page. Undefined on the last. */
+  next: string | undefined;
+}
+
+const listOptions = options({
+  ...filterFields,
+  limit: z.int().min(1).max(10_000).default(100),
+  after: z.string().nullish(),
+  order: z.enum(['oldest', 'newest']).default('oldest'),
+});
+const cancelOptions = options({ tx: z.custom<Transaction>().optional() });
+const rescheduleOptions = options({ delay: duration.optional(), at: instant.optional() }).refine(
+  ({ delay, at }) => (delay === undefined) !== (at === undefined),
+  'Give either delay or at.',
+);
+
+/** Counting stops here, so that it stays quick on any store. */
+const MOST_COUNTED = 100_000;
+
+/** Looks at deliveries and mends them. */
+export class Deliveries {
+  readonly #engine: Engine;
+
+  /** @internal */
+  constructor(engine: Engine) {
+    this.#engine = engine;
+  }
+
+  /** Gives a page of matching deliveries, each with its history. */
+  async list(options: ListOptions = {}): Promise<DeliveryPage> {
+    const { catalog, store } = this.#engine;
+    this.#engine.assertOpen();
+    refuseUndefined(options);
+    const { limit, after, order, ...filter } = check(listOptions, options, 'deliveries.list');
+    const cursor = after == null ? null : parseDeliveryId(after);
+    if (cursor === undefined)
+      throw new PostriderError('INVALID_OPTION', `after must be a page's next; got ${show(after)}.`);
+    const page = { limit: limit + 1, after: cursor, newestFirst: order === 'newest' };
+    const rows = await store.admin.list(await resolve(catalog, store, filter), page);
+    if (rows.some(({ queue }) => !catalog.byId(queue))) await catalog.refresh();
+    const items = rows.slice(0, limit).map((row) => toItem(row, catalog.byId(row.queue)!.name));
+    return { items, next: rows.length > limit ? items.at(-1)!.id : undefined };
+  }
+
+  /** Counts matching deliveries, up to 100,000. `capped` means that there are more. */
+  async count(filter: DeliveryFilter = {}): Promise<{ count: number; capped: boolean }> {
+    const count = await this.#engine.store.admin.count(await this.#resolve(filter), MOST_COUNTED + 1);
+    return { count: Math.min(count, MOST_COUNTED), capped: count > MOST_COUNTED };
+  }
+
+  /** Ends waiting deliveries. A running one has its signal aborted and is never retried. */
+  cancel<Tx extends Transaction | undefined = undefined>(
+    filter: DeliveryFilter,
+    options?: { tx?: Tx },
+  ): InTransaction<Tx, Cancelled>;
+  cancel(filter: DeliveryFilter, options: { tx?: Transaction } = {}): Eventually<Cancelled> {
+    const { store } = this.#engine;
+    return within(options?.tx, () => {
+      const { tx } = check(cancelOptions, options, 'deliveries.cancel');
+      return andThen<Writes, Cancelled>(tx === undefined ? store : join(store, tx), (target) =>
+        andThen(this.#resolve(filter, 'cancel', ['waiting', 'running'], target), (resolved) => target.cancel(resolved)),
+      );
+    });
+  }
+
+  /** Gives waiting deliveries a new due time. Their deadlines stay as they are. */
+  async reschedule(filter: DeliveryFilter, when: { delay: Duration } | { at: Instant }): Promise<{ count: number }> {
+    const { at = null, delay = 0 } = check(rescheduleOptions, when, 'deliveries.reschedule');
+    return this.#changed(
+      this.#engine.store.admin.reschedule(await this.#resolve(filter, 'reschedule', ['waiting']), at, delay),
+    );
+  }
+
+  /** Makes dead deliveries due now, with a full set of attempts. Those whose secret is gone stay dead. */
+  async redrive(filter: DeliveryFilter): Promise<{ count: number }> {
+    return this.#changed(this.#engine.store.admin.redrive(await this.#resolve(filter, 'redrive', ['dead'])));
+  }
+
+  /** Deletes dead deliveries. */
+  async discard(filter: DeliveryFilter): Promise<{ count: number }> {
+    return { count: await this.#engine.store.admin.discard(await this.#resolve(filter, 'discard', ['dead'])) };
+  }
+
+  #resolve(
+    filter: DeliveryFilter,
+    change?: string,
+    among?: State[],
+    from: Writes = this.#engine.store,
+  ): Eventually<Filter> {
+    this.#engine.assertOpen();
+    return resolve(this.#engine.catalog, from, checkFilter(filter, change), among);
+  }
+
+  async #changed(change: Promise<number>): Promise<{ count: number }> {
+    const count = await change;
+    if (count > 0) this.#engine.store.announce(POLL_NOW);
+    return { count };
+  }
+}

@@ -1,0 +1,82 @@
+import { z } from 'zod';
+import { check, options, reading } from '../api/check.js';
+import { PostriderError } from '../errors.js';
+import { andThen, type Eventually } from '../eventually.js';
+import { isId, parseDeliveryId } from '../ids.js';
+import { checkName, checkTopic } from '../policy/names.js';
+import { epochOf, type Instant } from '../policy/time.js';
+import type { Catalog } from '../queues/catalog.js';
+import type { Filter, State } from '../store/reports.js';
+import type { Writes } from '../store/store.js';
+
+/** Which deliveries a call is about. Every field that is given must match. */
+export interface DeliveryFilter {
+  id?: string;
+  messageId?: string;
+  queue?: string;
+  topic?: string;
+  tenant?: string;
+  key?: string;
+  state?: State | readonly State[];
+  /** Published at this time or later. */
+  since?: Instant;
+  /** Published before this time. */
+  until?: Instant;
+}
+
+export const instant = z.custom<Instant>().transform(reading((value: Instant) => epochOf(value, 'It')));
+const name = z.string().transform(reading((value: string) => checkName(value, 'It')));
+const state = z.enum(['waiting', 'running', 'delivered', 'dead', 'expired', 'cancelled']);
+
+export const filterFields = {
+  id: z.string().optional(),
+  messageId: z.string().optional(),
+  queue: z.string().optional(),
+  topic: z.string().transform(reading(checkTopic)).optional(),
+  tenant: name.optional(),
+  key: name.optional(),
+  state: z
+    .union([state, z.array(state)], { error: `Expected one of ${state.options.join(', ')}, or a list of them.` })
+    .optional(),
+  since: instant.optional(),
+  until: instant.optional(),
+};
+
+const filterOptions = options(filterFields);
+export type CheckedFilter = z.output<typeof filterOptions>;
+
+/** A forgotten variable must never widen a filter. */
+export function refuseUndefined(given: object): void {
+  for (const field of Object.keys(filterFields)) {
+    if (field in Object(given) && given[field as keyof object] === undefined) {
+      throw new PostriderError(
+        'INVALID_FILTER',
+        `The filter's ${field} is undefined. Give it a value, or leave it out.`,
+      );
+    }
+  }
+}
+
+/** `change` names the call if it changes deliveries, and then refuses an empty filter. */
+export function checkFilter(given: DeliveryFilter, change?: string): CheckedFilter {
+  refuseUndefined(given);
+  const filter = check(filterOptions, given ?? {}, 'The filter');
+  if (change && Object.keys(filter).length === 0) {
+    throw new PostriderError('INVALID_FILTER', `${change} needs a filter, such as { queue } or { key }.`);
+  }
+  return filter;
+}
+
+/** Puts a filter in the store's terms. Only deliveries in one of the states `among` can match. */
+export function resolve(catalog: Catalog, from: Writes, filter: CheckedFilter, among?: State[]): Eventually<Filter> {
+  const { id, messageId, queue: name, state, ...rest } = filter;
+  const known = name === undefined || catalog.byName(name) !== undefined;
+  return andThen(known ? undefined : catalog.refresh(from), () => {
+    const queue = name === undefined ? undefined : (catalog.byName(name) ?? catalog.require(name)).id;
+    const ref = id === undefined ? { message: messageId, queue } : parseDeliveryId(id);
+    const agrees = ref && (messageId ?? ref.message) === ref.message && (queue ?? ref.queue) === ref.queue;
+    if (!agrees || (ref.message !== undefined && !isId(ref.message))) return { states: [] };
+    const states = state === undefined ? among : [state].flat().filter((one) => among?.includes(one) ?? true);
+    return { ...rest, ...ref, states };
+  });
+}

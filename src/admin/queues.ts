@@ -1,0 +1,161 @@
+import { z } from 'zod';
+import { check, options } from '../api/check.js';
+import type { Engine } from '../engine.js';
+import { PostriderError } from '../errors.js';
+import { checkTopic } from '../policy/names.js';
+import type { Instant } from '../policy/time.js';
+import type { QueueOptions } from '../queues/options.js';
+import type { Queue } from '../queues/queue.js';
+import type { State } from '../store/reports.js';
+import { checkQueue, define, definitionOf, type QueueDefinition } from './definitions.js';
+import { instant } from './filter.js';
+import { replay } from './replay.js';
+
+/** A queue and how it stands. */
+export interface QueueStatus {
+  name: string;
+  /** As they were given, less `settings`. */
+  options: Omit<QueueOptions, 'settings'>;
+  /** Deliveries by state. Ended ones count for as long as they are kept. */
+  counts: Record<State, number>;
+  /** Counting stopped early, so the counts and the age are lower bounds. */
+  capped: boolean;
+  /** For how many milliseconds the oldest waiting delivery has been due; null if none is. */
+  oldestDueAge: number | null;
+  paused: boolean;
+  /** Open while some live worker holds the whole queue for an outage. */
+  breaker: 'open' | 'closed';
+}
+
+/** Where a message would go. */
+export interface Routing {
+  /** `delay` is in milliseconds. */
+  queues: { name: string; delay: number }[];
+  /** Queues in which it would cancel earlier deliveries with its tenant and key. */
+  cancels: string[];
+}
+
+const removeOptions = options({ force: z.boolean().default(false) });
+const replayOptions = options({ since: instant.optional() });
+
+/** How far each count may go, so that counting stays quick however many queues share the work. */
+export function capFor(queues: number): number {
+  return Math.max(1000, Math.floor(1_000_000 / Math.max(queues, 1)));
+}
+
+/** Defines queues at run time and steers them. Every process sees a change without a restart. */
+export class Queues {
+  readonly #engine: Engine;
+
+  /** @internal */
+  constructor(engine: Engine) {
+    this.#engine = engine;
+  }
+
+  /** Creates a queue or replaces its options. A publish that starts after this returns reaches it. */
+  async define(name: string, options: QueueOptions): Promise<void> {
+    this.#engine.assertOpen();
+    checkQueue(name, options);
+    await define(this.#engine, () => [[name, options]]);
+  }
+
+  /** Replaces a queue's options with what `change` makes of them. If another process interferes, it is called again. */
+  async update(name: string, change: (current: QueueOptions) => QueueOptions): Promise<void> {
+    this.#engine.assertOpen();
+    await define(this.#engine, () => {
+      const { options, settings } = definitionOf(this.#engine, this.#engine.catalog.require(name));
+      const changed = change({ ...options, ...(settings && { settings }) });
+      checkQueue(name, changed);
+      return [[name, changed]];
+    });
+  }
+
+  /** A queue's definition, with its settings. */
+  async get(name: string): Promise<QueueDefinition | undefined> {
+    await this.#refresh();
+    const queue = this.#engine.catalog.live(name);
+    return queue && definitionOf(this.#engine, queue);
+  }
+
+  /** The definitions of the queues whose names start with `prefix`, with their settings. */
+  async definitions(prefix = ''): Promise<QueueDefinition[]> {
+    const queues = (await this.#refresh()).filter(({ name }) => name.startsWith(prefix));
+    return queues.map((queue) => definitionOf(this.#engine, queue));
+  }
+
+  /** Every queue with its counts, by name. */
+  async list(): Promise<QueueStatus[]> {
+    const queues = await this.#refresh();
+    const cap = capFor(queues.length);
+    const ids = queues.map(({ id }) => id);
+    const tallies = new Map((await this.#engine.store.admin.tally(ids, cap)).map((tally) => [tally.queue, tally]));
+    return queues.map(({ id, name, options, stored: { paused } }) => {
+      const { queue: _, oldestDueAge, breakerOpen, ...counts } = tallies.get(id)!;
+      const capped = Object.values(counts).some((count) => count >= cap);
+      const age = oldestDueAge === null ? null : Math.max(0, oldestDueAge);
+      return { name, options, counts, capped, oldestDueAge: age, paused, breaker: breakerOpen ? 'open' : 'closed' };
+    });
+  }
+
+  /** Says where a message would go, and publishes nothing. */
+  async route(topic: string, tenant = ''): Promise<Routing> {
+    const { catalog } = this.#engine;
+    await this.#refresh();
+    const { takers, cancels } = catalog.router.route(checkTopic(topic), tenant);
+    return {
+      queues: takers.map(({ name, rules }) => ({ name, delay: rules.delay })),
+      cancels: cancels.map((id) => catalog.byId(id)!.name),
+    };
+  }
+
+  /** No more deliveries are claimed from the queue. It goes on receiving them, and they go on expiring. */
+  pause(name: string): Promise<void> {
+    return this.#setPaused(name, true);
+  }
+
+  /** Lifts a pause. */
+  resume(name: string): Promise<void> {
+    return this.#setPaused(name, false);
+  }
+
+  /** Gives the queue the kept messages, published at `since` or later, that it subscribes to and never got. */
+  async replay(name: string, options: { since?: Instant } = {}): Promise<{ count: number }> {
+    const { since = 0 } = check(replayOptions, options, 'queues.replay');
+    await this.#refresh();
+    return { count: await replay(this.#engine, this.#engine.catalog.require(name), since) };
+  }
+
+  /** Removes a queue, whose history stays listed. It refuses while deliveries are unfinished, which `force` cancels. */
+  async remove(name: string, options: { force?: boolean } = {}): Promise<void> {
+    const { catalog, store } = this.#engine;
+    const { force } = check(removeOptions, options, 'queues.remove');
+    this.#engine.assertOpen();
+    await catalog.change(async () => {
+      const { id, stored } = catalog.require(name);
+      const [tally] = force ? [] : await store.admin.tally([id], 1);
+      if (tally && tally.waiting + tally.running > 0) {
+        throw new PostriderError(
+          'QUEUE_NOT_EMPTY',
+          `Queue "${name}" has unfinished deliveries. Let them finish, or pass { force: true } to cancel them.`,
+        );
+      }
+      return [{ ...stored, removed: true, paused: false, settings: null }];
+    });
+    await store.cancel({ queue: catalog.byName(name)!.id });
+  }
+
+  async #setPaused(name: string, paused: boolean): Promise<void> {
+    const { catalog } = this.#engine;
+    this.#engine.assertOpen();
+    await catalog.change(() => {
+      const { stored } = catalog.require(name);
+      return stored.paused === paused ? [] : [{ ...stored, paused }];
+    });
+  }
+
+  async #refresh(): Promise<Queue[]> {
+    this.#engine.assertOpen();
+    await this.#engine.catalog.refresh();
+    return this.#engine.catalog.all().sort((a, b) => (a.name < b.name ? -1 : 1));
+  }
+}

@@ -1,0 +1,78 @@
+import { z } from 'zod';
+import { check, options, positiveDuration } from '../api/check.js';
+import type { Engine } from '../engine.js';
+import type { Duration } from '../policy/duration.js';
+import type { Unrouted } from '../store/reports.js';
+import type { WorkerReport } from '../worker/health.js';
+import { capFor } from './queues.js';
+
+/** A live worker, as of its last report, which is `age` milliseconds old. */
+export interface WorkerStatus extends WorkerReport {
+  age: number;
+}
+
+/** Things about the database that an operator should know. */
+export interface Inspection {
+  /** Secrets that are stored without encryption, counted up to 1,000. */
+  plainSecrets: number;
+  /** For how many milliseconds the oldest open transaction has held back PostgreSQL's vacuum. */
+  oldestSnapshotAge: number | null;
+}
+
+const MOST_COUNTED = 100_000;
+const backlogOptions = options({ limit: z.int().min(1).max(1000).default(20) });
+const upcomingOptions = options({ step: positiveDuration.prefault('1h'), span: positiveDuration.prefault('1d') });
+
+/** Figures for operators. Each reads a bounded part of the store, so on a very large one counts are lower bounds. */
+export class Statistics {
+  readonly #engine: Engine;
+
+  /** @internal */
+  constructor(engine: Engine) {
+    this.#engine = engine;
+  }
+
+  /** The workers, in any process, that have reported in the last 20 seconds. */
+  async workers(): Promise<WorkerStatus[]> {
+    return (await this.#engine.store.admin.workers()).map(({ age, report }) => ({ ...JSON.parse(report), age }));
+  }
+
+  /** The lanes with the most due deliveries. */
+  async backlogs(
+    options: { limit?: number } = {},
+  ): Promise<{ queue: string; tenant: string | undefined; due: number }[]> {
+    const { limit } = check(backlogOptions, options, 'statistics.backlogs');
+    const ids = await this.#queueIds();
+    const lanes = await this.#engine.store.admin.backlogs(ids, capFor(ids.length), limit);
+    return lanes.map(({ queue, tenant, due }) => ({ queue: this.#nameOf(queue), tenant: tenant || undefined, due }));
+  }
+
+  /** How many deliveries fall due in each `step` of the next `span`: by default each hour of a day. */
+  async upcoming(
+    options: { step?: Duration; span?: Duration } = {},
+  ): Promise<{ queue: string; at: Date; count: number }[]> {
+    const { step, span } = check(upcomingOptions, options, 'statistics.upcoming');
+    const ids = await this.#queueIds();
+    const spans = await this.#engine.store.admin.upcoming(ids, capFor(ids.length), step, span);
+    return spans.map(({ queue, at, count }) => ({ queue: this.#nameOf(queue), at: new Date(at), count }));
+  }
+
+  /** Kept messages that matched no queue, by topic, among the latest 100,000. */
+  unrouted(): Promise<Unrouted[]> {
+    return this.#engine.store.admin.unrouted(MOST_COUNTED);
+  }
+
+  /** Looks for unencrypted secrets and old snapshots. */
+  inspect(): Promise<Inspection> {
+    return this.#engine.store.admin.inspect(1000);
+  }
+
+  async #queueIds(): Promise<number[]> {
+    await this.#engine.catalog.refresh();
+    return this.#engine.catalog.all().map(({ id }) => id);
+  }
+
+  #nameOf(queue: number): string {
+    return this.#engine.catalog.byId(queue)!.name;
+  }
+}

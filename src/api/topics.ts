@@ -1,0 +1,70 @@
+import type { StandardSchemaV1 } from '@standard-schema/spec';
+import type { JsonText } from '../publishing/json.js';
+import type { QueueOptions } from '../queues/options.js';
+import type { BatchHandler, Delivery, Handler } from './delivery.js';
+
+/** Topics or patterns, each with the Standard Schema of its data. */
+export type Topics = Record<string, StandardSchemaV1>;
+
+/** Queue definitions by name. */
+export type QueueSet = Record<string, QueueOptions>;
+
+/** The topics that a pattern stands for. */
+type Spelt<Pattern> = Pattern extends `${infer Before}${'*' | '>'}${infer After}`
+  ? `${Before}${string}${Spelt<After>}`
+  : Pattern;
+
+type LevelsMeet<A, B> = A extends Spelt<B> ? true : B extends Spelt<A> ? true : false;
+type Split<Topic> = Topic extends `${infer Level}/${infer Rest}` ? [Level, Rest] : [Topic, null];
+
+/** Whether some topic matches both patterns. */
+type Meet<A, B> = [A, B] extends [null, null]
+  ? true
+  : null extends A | B
+    ? false
+    : '>' extends A | B
+      ? true
+      : LevelsMeet<Split<A>[0], Split<B>[0]> extends true
+        ? Meet<Split<A>[1], Split<B>[1]>
+        : false;
+
+type MeetsAny<Name, Patterns> = true extends (Patterns extends string ? Meet<Name, Patterns> : never) ? true : false;
+type Excluded<Patterns> = Patterns extends `!${infer Pattern}` ? Pattern : never;
+type Takes<Name, Patterns> = string extends Patterns
+  ? true
+  : [
+        MeetsAny<Name, Patterns>,
+        Name extends `${string}${'*' | '>'}${string}` ? false : MeetsAny<Name, Excluded<Patterns>>,
+      ] extends [true, false]
+    ? true
+    : false;
+type PatternsOf<Queue extends QueueOptions> = Queue['subscribe'] extends readonly (infer Pattern)[]
+  ? Pattern
+  : Queue['subscribe'];
+
+/** The topics that can be published. */
+export type TopicOf<T extends Topics> = Spelt<keyof T & string> & string;
+
+type SchemaOf<T extends Topics, Topic> = Topic extends keyof T
+  ? T[Topic]
+  : { [Name in keyof T]: Topic extends Spelt<Name> ? T[Name] : never }[keyof T];
+
+/** The data that a topic takes. */
+export type DataOf<T extends Topics, Topic> = StandardSchemaV1.InferInput<SchemaOf<T, Topic>> | JsonText;
+
+/** The deliveries that these patterns bring: a union, which `topic` narrows. */
+export type DeliveryOf<T extends Topics, Patterns = '>'> = string extends keyof T
+  ? Delivery
+  : {
+      [Name in keyof T & string]: Takes<Name, Patterns> extends true
+        ? Delivery<StandardSchemaV1.InferOutput<T[Name]>, Spelt<Name> & string>
+        : never;
+    }[keyof T & string];
+
+/** A queue whose topics have no schema gets data of unknown type. */
+type HandlerOf<D> = [D] extends [never] ? Handler | BatchHandler : Handler<D> | BatchHandler<D>;
+
+/** Handlers by queue name. A name that ends in `*` covers every queue with that prefix, also those defined later. */
+export type Handlers<T extends Topics = Topics, Q extends QueueSet = QueueSet> = {
+  [Name in keyof Q]?: HandlerOf<DeliveryOf<T, PatternsOf<Q[Name]>>>;
+} & { [prefix: `${string}*`]: HandlerOf<DeliveryOf<T>> };

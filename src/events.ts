@@ -1,0 +1,84 @@
+import { unknownName } from './api/check.js';
+import { PostriderError } from './errors.js';
+import type { Log } from './log.js';
+import { describe, presentable } from './policy/text.js';
+
+/** A delivery whose outcome has just been stored. */
+export interface DeliveryEvent {
+  id: string;
+  messageId: string;
+  queue: string;
+  topic: string;
+  tenant: string | undefined;
+  key: string | undefined;
+  /** The attempts spent so far. */
+  attempt: number;
+  /** The error as the history keeps it. */
+  error: string | undefined;
+}
+
+/** What `post.on` can listen to. Each is raised in the process where it happened. */
+export interface Events {
+  delivered: DeliveryEvent;
+  /** An attempt failed. If it was the last, `dead` follows. */
+  failed: DeliveryEvent;
+  dead: DeliveryEvent;
+  expired: DeliveryEvent;
+  /** Background trouble, such as an unreachable database or a lost lease. Postrider carries on by itself. */
+  error: Error;
+}
+
+type Listener<Name extends keyof Events> = (event: Events[Name]) => unknown;
+
+export class Emitter {
+  readonly #log: Log;
+  readonly #listeners: { [Name in keyof Events]: Set<Listener<Name>> } = {
+    delivered: new Set(),
+    failed: new Set(),
+    dead: new Set(),
+    expired: new Set(),
+    error: new Set(),
+  };
+
+  constructor(log: Log) {
+    this.#log = log;
+  }
+
+  on<Name extends keyof Events>(name: Name, listener: Listener<Name>): () => void {
+    if (!Object.hasOwn(this.#listeners, name)) {
+      throw new PostriderError('INVALID_OPTION', unknownName('event', String(name), Object.keys(this.#listeners)));
+    }
+    if (typeof listener !== 'function') throw new PostriderError('INVALID_OPTION', 'A listener must be a function.');
+    this.#listeners[name].add(listener);
+    return () => this.off(name, listener);
+  }
+
+  off<Name extends keyof Events>(name: Name, listener: Listener<Name>): void {
+    this.#listeners[name]?.delete(listener);
+  }
+
+  heard(name: keyof Events): boolean {
+    return this.#listeners[name].size > 0;
+  }
+
+  emit<Name extends keyof Events>(name: Name, event: Events[Name]): void {
+    for (const listener of this.#listeners[name]) {
+      try {
+        const result = listener(event);
+        if (result instanceof Promise) result.catch((error) => this.#complain(name, error));
+      } catch (error) {
+        this.#complain(name, error);
+      }
+    }
+  }
+
+  /** Logs and raises a failure of background work. */
+  trouble(message: string, error: unknown, fields: object = {}): void {
+    this.#log.write('error', { ...fields, error: presentable(describe(error)) }, message);
+    this.emit('error', error instanceof Error ? error : new Error(describe(error)));
+  }
+
+  #complain(event: string, error: unknown): void {
+    this.#log.write('error', { event, error: presentable(describe(error)) }, 'A listener threw');
+  }
+}

@@ -1,0 +1,84 @@
+import { z } from 'zod';
+import { duration, options, positiveDuration } from './api/check.js';
+import type { QueueSet, TopicOf, Topics } from './api/topics.js';
+import type { Clock } from './clock.js';
+import type { Logger } from './log.js';
+import type { Duration } from './policy/duration.js';
+import type { ScheduleOptions } from './publishing/timetable.js';
+import type { QueueOptions } from './queues/options.js';
+import type { Database } from './store/open.js';
+
+/** The options of `Postrider.open`. */
+export interface OpenOptions<T extends Topics = Topics, Q extends QueueSet = QueueSet> {
+  /** An SQLite file's path, `':memory:'`, a `postgres://` URL, a `pg.Pool`, or a better-sqlite3 Database. */
+  database: Database;
+  /** The PostgreSQL schema, or the SQLite table prefix. Default `'postrider'`. */
+  schema?: string;
+  /** Queues to store. Those that other services declared are left alone. */
+  queues?: Q & { [Name in keyof Q]: Record<Exclude<keyof Q[Name], keyof QueueOptions>, never> };
+  /** The schema of each topic or pattern. With it, no other topic can be published. */
+  topics?: T;
+  /** Random strings of 32 characters or more. The first encrypts secrets, and all decrypt. */
+  secretKeys?: readonly (string | Uint8Array)[];
+  /** Messages to publish on cron schedules, by name. */
+  schedules?: Record<string, ScheduleOptions<NoInfer<TopicOf<T>>>>;
+  /** False only checks the schema. Default true. */
+  migrate?: boolean;
+  /** How long ended deliveries stay listed. Dead ones stay until they are redriven or discarded. Default `'7d'`. */
+  keep?: Duration;
+  /** How long an `idempotencyKey` is remembered. Default `'24h'`. */
+  idempotencyWindow?: Duration;
+  /** Default: lines on stderr. */
+  logger?: Logger;
+  /** A `TestClock` from `postrider/testing`. */
+  clock?: Clock;
+}
+
+const having = <T>(names: string[], error: string): z.ZodType<T, T> =>
+  z.custom<T>((value) => names.every((name) => name in Object(value)), error);
+
+function isDatabase(value: unknown): boolean {
+  return typeof value === 'string'
+    ? value.trim() !== ''
+    : 'totalCount' in Object(value) || 'inTransaction' in Object(value);
+}
+
+const secretKey = z.custom<string | Uint8Array>(
+  (key) => (typeof key === 'string' || key instanceof Uint8Array) && key.length >= 32,
+  'A key must be random, and at least 32 characters or bytes long. "openssl rand -base64 32" makes one.',
+);
+
+export const scheduleOptions = options({
+  cron: z.string(),
+  timeZone: z.string().optional(),
+  topic: z.string(),
+  data: z.unknown().optional(),
+  tenant: z.string().optional(),
+});
+
+export const openOptions = options({
+  database: z.custom<Database>(isDatabase, {
+    error:
+      "Give an SQLite file's path, ':memory:', a postgres:// URL, a pg.Pool or a better-sqlite3 Database. Is a variable unset?",
+  }),
+  schema: z
+    .string()
+    .regex(/^[a-z_][a-z\d_]{0,49}$/i, 'Expected up to 50 letters, digits or underscores.')
+    .default('postrider'),
+  queues: z.record(z.string(), z.custom<QueueOptions>()).default({}),
+  topics: z
+    .record(z.string(), having<Topics[string]>(['~standard'], 'Expected a Standard Schema, such as one from Zod.'))
+    .default({}),
+  secretKeys: z.array(secretKey).min(1).default([]),
+  schedules: z
+    .record(
+      z.string().regex(/^[^\p{C}]{1,100}$/u, 'Expected a name of 1 to 100 printable characters.'),
+      scheduleOptions,
+    )
+    .default({}),
+  migrate: z.boolean().default(true),
+  keep: duration.prefault('7d'),
+  idempotencyWindow: positiveDuration.prefault('24h'),
+  logger: having<Logger>(['info', 'warn', 'error'], 'Expected a logger with info, warn and error methods.').optional(),
+  clock: having<Clock>(['stored'], 'Expected a TestClock from postrider/testing.').optional(),
+});

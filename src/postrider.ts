@@ -1,0 +1,189 @@
+import { z } from 'zod';
+import { checkQueue, define } from './admin/definitions.js';
+import { Deliveries } from './admin/deliveries.js';
+import { Queues } from './admin/queues.js';
+import { Statistics } from './admin/statistics.js';
+import { check, options, positiveDuration } from './api/check.js';
+import type { DataOf, Handlers, QueueSet, TopicOf, Topics } from './api/topics.js';
+import type { InTransaction, Transaction } from './api/transaction.js';
+import { realClock } from './clock.js';
+import type { Engine } from './engine.js';
+import { PostriderError } from './errors.js';
+import { Emitter, type Events } from './events.js';
+import { Log, stderrLogger } from './log.js';
+import { type OpenOptions, openOptions } from './options.js';
+import type { Duration } from './policy/duration.js';
+import type { MessageOptions } from './publishing/draft.js';
+import { Publisher } from './publishing/publisher.js';
+import { Schedule } from './publishing/schedule.js';
+import { Schemas } from './publishing/schemas.js';
+import { timetable } from './publishing/timetable.js';
+import type { Published } from './publishing/write.js';
+import { Catalog } from './queues/catalog.js';
+import { Vault } from './secrets.js';
+import { openStore } from './store/open.js';
+import { Dispatcher } from './worker/dispatcher.js';
+import { checkHandlers } from './worker/outlets.js';
+import { type StopOptions, stopOptions, Worker, type WorkOptions, workOptions } from './worker/worker.js';
+
+/** The options of `publish`. */
+export interface PublishOptions<Tx = Transaction> extends MessageOptions {
+  /** The caller's open transaction. The message exists if and only if it commits. */
+  tx?: Tx;
+}
+
+/** One message of `publishMany`. */
+export type Message<T extends Topics = Topics> = MessageOptions &
+  { [Topic in TopicOf<T>]: { topic: Topic; data: DataOf<T, Topic> } }[TopicOf<T>];
+
+/** The options of `runDue`. */
+export interface RunDueOptions extends WorkOptions {
+  /** The most deliveries to attempt. */
+  limit?: number;
+  /** When to stop. Attempts that are still running then are aborted and given back. */
+  timeout?: Duration;
+}
+
+const runDueOptions = options({
+  ...workOptions.shape,
+  limit: z.int().min(0).optional(),
+  timeout: positiveDuration.optional(),
+});
+
+/** Publishes messages to the queues in one database, and delivers them. */
+export class Postrider<T extends Topics = Topics, Q extends QueueSet = QueueSet> {
+  /** Defines queues at run time and steers them. */
+  readonly queues: Queues;
+  /** Looks at deliveries and mends them. */
+  readonly deliveries: Deliveries;
+  /** Figures for operators. */
+  readonly statistics: Statistics;
+  readonly #engine: Engine;
+  readonly #publisher: Publisher;
+  readonly #schedules: Schedule[] = [];
+  readonly #dispatchers = new Set<Dispatcher>();
+  #closing: Promise<void> | undefined;
+  #closed = false;
+
+  private constructor(parts: Omit<Engine, 'assertOpen'>) {
+    this.#engine = { ...parts, assertOpen: () => this.#refuseIf(this.#closed) };
+    this.#publisher = new Publisher(this.#engine);
+    this.queues = new Queues(this.#engine);
+    this.deliveries = new Deliveries(this.#engine);
+    this.statistics = new Statistics(this.#engine);
+  }
+
+  /** Connects, brings the schema up to date and stores the queues. */
+  static async open<T extends Topics = Topics, const Q extends QueueSet = QueueSet>(
+    options: OpenOptions<T, Q>,
+  ): Promise<Postrider<T, Q>> {
+    const checked = check(openOptions, options ?? {}, 'Postrider.open');
+    const { database, schema, migrate, keep, idempotencyWindow, clock = realClock } = checked;
+    const queues = Object.entries(checked.queues);
+    for (const [name, queue] of queues) checkQueue(name, queue);
+    const schemas = new Schemas(checked.topics);
+    const schedules = await Promise.all(
+      Object.entries(checked.schedules).map(([name, one]) => timetable(schemas, name, one)),
+    );
+    const vault = new Vault(checked.secretKeys);
+    const log = new Log(checked.logger ?? stderrLogger);
+
+    const store = await openStore(database, { schema, migrate, now: () => clock.stored() });
+    const parts = {
+      store,
+      catalog: new Catalog(store),
+      events: new Emitter(log),
+      schemas,
+      vault,
+      clock,
+      log,
+      keep,
+      idempotencyWindow,
+    };
+    const post = new Postrider<T, Q>(parts);
+    try {
+      await define(post.#engine, () => queues);
+      post.#schedules.push(...schedules.map((one) => new Schedule(post.#engine, post.#publisher, one)));
+      for (const schedule of post.#schedules) await schedule.tick();
+      return post;
+    } catch (error) {
+      await post.close();
+      throw error;
+    }
+  }
+
+  /** Stores a message for every queue that subscribes to its topic. In a synchronous SQLite `tx` it is synchronous. */
+  publish<Topic extends TopicOf<T>, Tx extends Transaction | undefined = undefined>(
+    topic: Topic,
+    data: DataOf<T, Topic>,
+    options?: PublishOptions<Tx>,
+  ): InTransaction<Tx, Published>;
+  publish(topic: string, data: unknown, options?: PublishOptions<Transaction | undefined>): unknown {
+    return this.#publisher.publish(topic, data, options);
+  }
+
+  /** Stores all of the messages or none. */
+  publishMany<Tx extends Transaction | undefined = undefined>(
+    messages: readonly Message<T>[],
+    options?: { tx?: Tx },
+  ): InTransaction<Tx, Published[]>;
+  publishMany(messages: readonly Message<T>[], options?: { tx?: Transaction }): unknown {
+    return this.#publisher.publishMany(messages, options);
+  }
+
+  /** Starts a worker, which delivers each queue's messages to its handler at least once. */
+  work(handlers: Handlers<T, Q>, options: WorkOptions = {}): Worker {
+    const dispatcher = this.#dispatch(handlers, check(workOptions, options, 'work'), false);
+    return new Worker(dispatcher, () => this.#dispatchers.delete(dispatcher));
+  }
+
+  /** Delivers what is due now, once, and gives the number delivered. For cron jobs and serverless functions. */
+  async runDue(handlers: Handlers<T, Q>, options: RunDueOptions = {}): Promise<number> {
+    const { limit, timeout, ...size } = check(runDueOptions, options, 'runDue');
+    const dispatcher = this.#dispatch(handlers, size, true);
+    try {
+      await dispatcher.runOnce(limit, timeout, () => Promise.all(this.#schedules.map((schedule) => schedule.tick())));
+    } finally {
+      this.#dispatchers.delete(dispatcher);
+    }
+    return dispatcher.recorder.totals.delivered;
+  }
+
+  /** Listens to what happens in this process. Gives a function that stops listening. */
+  on<Name extends keyof Events>(name: Name, listener: (event: Events[Name]) => unknown): () => void {
+    return this.#engine.events.on(name, listener);
+  }
+
+  /** Stops a listener that `on` added. */
+  off<Name extends keyof Events>(name: Name, listener: (event: Events[Name]) => unknown): void {
+    this.#engine.events.off(name, listener);
+  }
+
+  /** Stops the workers, finishes pending publishes and closes Postrider's own connections. */
+  async close(options: StopOptions = {}): Promise<void> {
+    const { timeout } = check(stopOptions, options, 'close');
+    const stopped = Promise.all(Array.from(this.#dispatchers, (dispatcher) => dispatcher.stop(timeout)));
+    this.#closing ??= this.#close(stopped);
+    return this.#closing;
+  }
+
+  async #close(stopped: Promise<unknown>): Promise<void> {
+    // Handlers may publish until they have finished.
+    await Promise.all([stopped, ...this.#schedules.map((schedule) => schedule.stop())]);
+    this.#closed = true;
+    await this.#publisher.drain();
+    await this.#engine.store.close();
+    this.#engine.log.flush();
+  }
+
+  #dispatch(handlers: unknown, size: z.output<typeof workOptions>, once: boolean): Dispatcher {
+    this.#refuseIf(this.#closing !== undefined);
+    const dispatcher = new Dispatcher(this.#engine, checkHandlers(handlers), size, once);
+    this.#dispatchers.add(dispatcher);
+    return dispatcher;
+  }
+
+  #refuseIf(closed: boolean): void {
+    if (closed) throw new PostriderError('CLOSED', 'Postrider has been closed. Open it again to use it.');
+  }
+}

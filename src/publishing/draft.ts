@@ -1,0 +1,132 @@
+import { unknownName } from '../api/check.js';
+import type { Engine } from '../engine.js';
+import { PostriderError, show } from '../errors.js';
+import { type Duration, milliseconds } from '../policy/duration.js';
+import { checkName, checkQueueName, checkTopic } from '../policy/names.js';
+import { epochOf, type Instant } from '../policy/time.js';
+import { encode, LARGEST_MESSAGE, tooLarge } from './json.js';
+
+/** What a message can carry beside its topic and data. */
+export interface MessageOptions {
+  /** How long from now the message's own time is. */
+  delay?: Duration;
+  /** The message's own time. */
+  at?: Instant;
+  /** No attempt starts later than this after the message's own time. */
+  ttl?: Duration;
+  /** The unit of fairness, and of `perTenant` limits. */
+  tenant?: string;
+  /** The business reference by which deliveries are found, cancelled, replaced and ordered. */
+  key?: string;
+  /** Cancels earlier unfinished deliveries of the same topic, tenant and key. */
+  replace?: boolean;
+  /** A repeat with the same topic and tenant changes nothing, and gives the first message's id. */
+  idempotencyKey?: string;
+  /** Higher goes first among the same tenant's deliveries in a queue. Default 0. */
+  priority?: number;
+  /** Named strings that only queues with `secrets: true` see, each erased when its delivery ends. */
+  secret?: Readonly<Record<string, string>>;
+  headers?: Readonly<Record<string, string>>;
+  /** Sends it to this queue alone, whatever the subscriptions. */
+  queue?: string;
+}
+
+/** A checked message that has yet to be routed. */
+export interface Draft {
+  topic: string;
+  json: string;
+  size: number;
+  tenant: string;
+  key: string | null;
+  headers: string | null;
+  at: number | null;
+  delay: number;
+  ttl: number | null;
+  priority: number;
+  replace: boolean;
+  once: { key: string; window: number } | null;
+  /** Sealed. */
+  secret: string | null;
+  queue: string | null;
+}
+
+const NAMES = [
+  'delay',
+  'at',
+  'ttl',
+  'tenant',
+  'key',
+  'replace',
+  'idempotencyKey',
+  'priority',
+  'secret',
+  'headers',
+  'queue',
+];
+export const PUBLISH_OPTIONS: ReadonlySet<string> = new Set([...NAMES, 'tx']);
+export const MESSAGE_FIELDS: ReadonlySet<string> = new Set([...NAMES, 'topic', 'data']);
+
+/** Marks a message that was sent to one queue, which a replay must not give to another. */
+export const DIRECT_HEADER = 'postrider-queue';
+
+function refuse(reason: string): never {
+  throw new PostriderError('INVALID_OPTION', reason);
+}
+
+/** Publishing is the hot path, so its options are checked by hand and not by a schema. */
+export function checkOptionNames(options: unknown, known: ReadonlySet<string>): void {
+  if (typeof options !== 'object' || options === null) refuse(`Expected an object of options; got ${show(options)}.`);
+  for (const name in options) if (!known.has(name)) refuse(unknownName('option', name, [...known]));
+}
+
+function checkStrings(pairs: unknown, option: string): Record<string, string> {
+  if (Object.prototype.toString.call(pairs) !== '[object Object]')
+    refuse(`${option} must be a plain object of named strings.`);
+  for (const [name, value] of Object.entries(pairs as object)) {
+    if (typeof value !== 'string') refuse(`${option}.${name} must be a string, and is of type ${typeof value}.`);
+  }
+  return pairs as Record<string, string>;
+}
+
+export function draft(
+  engine: Pick<Engine, 'vault' | 'idempotencyWindow'>,
+  topic: unknown,
+  data: unknown,
+  options: MessageOptions,
+): Draft {
+  const { delay, at, ttl, tenant, key, replace = false, idempotencyKey, priority = 0, queue } = options;
+  checkTopic(topic);
+  if (at !== undefined && delay !== undefined) refuse('Give either delay or at, not both.');
+  if (typeof replace !== 'boolean') refuse(`replace must be true or false; got ${show(replace)}.`);
+  if (replace && key === undefined) refuse('replace needs a key, to know which deliveries it replaces.');
+  if (!Number.isInteger(priority) || Math.abs(priority) >= 1e9) {
+    refuse(`priority must be a whole number of up to nine digits; got ${show(priority)}.`);
+  }
+  let pairs = options.headers === undefined ? undefined : checkStrings(options.headers, 'headers');
+  if (queue !== undefined) pairs = { ...pairs, [DIRECT_HEADER]: checkQueueName(queue) };
+  const headers = pairs && Object.keys(pairs).length > 0 ? encode(pairs, 'headers') : null;
+  const secret = options.secret === undefined ? undefined : checkStrings(options.secret, 'secret');
+  const json = encode(data, 'data');
+  const size = Buffer.byteLength(json) + (headers ? Buffer.byteLength(headers) : 0);
+  if (size + (secret ? Buffer.byteLength(encode(secret, 'secret')) : 0) > LARGEST_MESSAGE)
+    throw tooLarge('The message');
+  return {
+    topic: topic as string,
+    json,
+    size,
+    headers,
+    priority,
+    replace,
+    tenant: tenant === undefined ? '' : checkName(tenant, 'tenant'),
+    key: key === undefined ? null : checkName(key, 'key'),
+    at: at === undefined ? null : epochOf(at, 'at'),
+    delay: delay === undefined ? 0 : milliseconds(delay, 'delay'),
+    ttl: ttl === undefined ? null : milliseconds(ttl, 'ttl'),
+    once:
+      idempotencyKey === undefined
+        ? null
+        : { key: checkName(idempotencyKey, 'idempotencyKey'), window: engine.idempotencyWindow },
+    secret: secret ? engine.vault.seal(secret) : null,
+    queue: queue ?? null,
+  };
+}

@@ -1,0 +1,127 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Engine } from '../engine.js';
+import { PostriderError } from '../errors.js';
+import { Contended } from '../store/store.js';
+import type { Draft } from './draft.js';
+import { type Published, write } from './write.js';
+
+interface Call {
+  drafts: Draft[];
+  resolve(published: Published[]): void;
+  reject(error: unknown): void;
+}
+
+const IN_FLIGHT = 3;
+const MOST_MESSAGES = 1000;
+const MOST_BYTES = 4_000_000;
+/** How long a publish waits for a key that an open transaction holds. */
+const LONGEST_CONTENTION = 300_000;
+
+/** Whether a failure is the database's, and so would be the same for each caller alone. */
+function concernsAll(error: unknown): boolean {
+  if (error instanceof Contended) return false;
+  return error instanceof PostriderError && ['OUTCOME_UNKNOWN', 'DATABASE_UNAVAILABLE', 'CLOSED'].includes(error.code);
+}
+
+/** Merges concurrent publishes into one statement, and parts them again if one spoils it for the rest. */
+export class Merger {
+  readonly #engine: Engine;
+  readonly #sending = new Set<Promise<void>>();
+  #waiting: Call[] = [];
+  #inFlight = 0;
+  #scheduled = false;
+
+  constructor(engine: Engine) {
+    this.#engine = engine;
+  }
+
+  /** The drafts are stored all together or not at all. */
+  add(drafts: Draft[]): Promise<Published[]> {
+    return new Promise((resolve, reject) => {
+      this.#waiting.push({ drafts, resolve, reject });
+      this.#schedule();
+    });
+  }
+
+  /** Resolves once every call so far has its answer. */
+  async drain(): Promise<void> {
+    while (this.#waiting.length > 0 || this.#sending.size > 0) {
+      this.#flush();
+      await Promise.race(this.#sending);
+    }
+  }
+
+  #schedule(): void {
+    if (this.#scheduled || this.#waiting.length === 0) return;
+    this.#scheduled = true;
+    setImmediate(() => {
+      this.#scheduled = false;
+      this.#flush();
+    });
+  }
+
+  #flush(): void {
+    while (this.#inFlight < IN_FLIGHT && this.#waiting.length > 0) {
+      const sending = this.#send(this.#take()).finally(() => this.#sending.delete(sending));
+      this.#sending.add(sending);
+    }
+  }
+
+  #take(): Call[] {
+    let calls = 0;
+    for (
+      let messages = 0, bytes = 0;
+      calls < this.#waiting.length && messages < MOST_MESSAGES && bytes < MOST_BYTES;
+    ) {
+      const { drafts } = this.#waiting[calls++]!;
+      messages += drafts.length;
+      for (const { size } of drafts) bytes += size;
+    }
+    return this.#waiting.splice(0, calls);
+  }
+
+  async #send(calls: Call[]): Promise<void> {
+    this.#inFlight++;
+    const error = await this.#write(calls);
+    this.#inFlight--;
+    this.#schedule();
+    if (error) await this.#recover(calls, error);
+  }
+
+  /** Gives the failure, if there is one. */
+  async #write(calls: Call[]): Promise<unknown> {
+    const { catalog, store } = this.#engine;
+    try {
+      const published = await write(
+        catalog,
+        store,
+        calls.length === 1 ? calls[0]!.drafts : calls.flatMap((call) => call.drafts),
+      );
+      let at = 0;
+      for (const { drafts, resolve } of calls) {
+        resolve(published.slice(at, at + drafts.length));
+        at += drafts.length;
+      }
+      return undefined;
+    } catch (error) {
+      return error;
+    }
+  }
+
+  async #recover(calls: Call[], failure: unknown): Promise<void> {
+    if (calls.length > 1 && !concernsAll(failure)) {
+      const alone = async (call: Call): Promise<void> => {
+        const error = await this.#write([call]);
+        if (error) await this.#recover([call], error);
+      };
+      return void (await Promise.all(calls.map(alone)));
+    }
+    let error = failure;
+    const giveUpAt = performance.now() + LONGEST_CONTENTION;
+    for (let pause = 5; error instanceof Contended && performance.now() < giveUpAt; pause = Math.min(pause * 2, 500)) {
+      await sleep(pause * (0.5 + Math.random()));
+      error = await this.#write(calls);
+    }
+    if (error) for (const { reject } of calls) reject(error);
+  }
+}

@@ -1,0 +1,105 @@
+import type { Transaction } from '../api/transaction.js';
+import type { Engine } from '../engine.js';
+import { PostriderError, show } from '../errors.js';
+import { andThen, type Eventually } from '../eventually.js';
+import { isSynchronous, join, within } from '../transactions.js';
+import { checkOptionNames, type Draft, draft, MESSAGE_FIELDS, type MessageOptions, PUBLISH_OPTIONS } from './draft.js';
+import { Merger } from './merger.js';
+import { validate } from './schemas.js';
+import { type Published, write } from './write.js';
+
+type Options = MessageOptions & { tx?: Transaction };
+type Message = MessageOptions & { topic: unknown; data: unknown };
+
+const LARGEST_CALL = 128 * 1_048_576;
+const TX_ONLY: ReadonlySet<string> = new Set(['tx']);
+
+/** Says which message of a batch an error is about. */
+function atPosition(error: unknown, position: number): unknown {
+  return error instanceof PostriderError
+    ? new PostriderError(error.code, `messages[${position}]: ${error.message}`)
+    : error;
+}
+
+/** Checks messages, and then writes them in the caller's transaction or in one of its own. */
+export class Publisher {
+  readonly #engine: Engine;
+  readonly #merger: Merger;
+
+  constructor(engine: Engine) {
+    this.#engine = engine;
+    this.#merger = new Merger(engine);
+  }
+
+  publish(topic: unknown, data: unknown, options: Options = {}): Eventually<Published> {
+    return within(options?.tx, () => {
+      checkOptionNames(options, PUBLISH_OPTIONS);
+      const checked = this.#check(draft(this.#engine, topic, data, options), options.tx);
+      return andThen(
+        andThen(checked, (one) => this.store([one], options.tx)),
+        (published) => published[0]!,
+      );
+    });
+  }
+
+  publishMany(messages: readonly Message[], options: Options = {}): Eventually<Published[]> {
+    return within(options?.tx, () => {
+      checkOptionNames(options, TX_ONLY);
+      if (!Array.isArray(messages)) {
+        throw new PostriderError(
+          'INVALID_OPTION',
+          `publishMany takes a list of { topic, data }; got ${show(messages)}.`,
+        );
+      }
+      let bytes = 0;
+      let waits = false;
+      const checked = Array.from(messages, (message: Message, position): Eventually<Draft> => {
+        try {
+          checkOptionNames(message, MESSAGE_FIELDS);
+          const drafted = draft(this.#engine, message.topic, message.data, message);
+          bytes += drafted.size;
+          if (bytes > LARGEST_CALL)
+            throw new PostriderError('TOO_LARGE', 'One call takes at most 128 MiB. Split the list.');
+          const result = this.#check(drafted, options.tx);
+          if (!(result instanceof Promise)) return result;
+          waits = true;
+          const placed = result.catch((error) => Promise.reject(atPosition(error, position)));
+          // A later message may be refused before anything awaits this one.
+          placed.catch(() => {});
+          return placed;
+        } catch (error) {
+          throw atPosition(error, position);
+        }
+      });
+      return andThen(waits ? Promise.all(checked) : (checked as Draft[]), (drafts) => this.store(drafts, options.tx));
+    });
+  }
+
+  store(drafts: Draft[], tx?: Transaction): Eventually<Published[]> {
+    this.#engine.assertOpen();
+    if (tx === undefined) return drafts.length === 0 ? [] : this.#merger.add(drafts);
+    return andThen(join(this.#engine.store, tx), (joined) =>
+      drafts.length === 0 ? [] : write(this.#engine.catalog, joined, drafts),
+    );
+  }
+
+  drain(): Promise<void> {
+    return this.#merger.drain();
+  }
+
+  /** Validates the JSON form, which is what the handler will get. */
+  #check(drafted: Draft, tx: Transaction | undefined): Eventually<Draft> {
+    const { topic, json, queue } = drafted;
+    const schema = queue === null ? this.#engine.schemas.require(topic) : this.#engine.schemas.find(topic);
+    if (!schema) return drafted;
+    const result = validate(schema, topic, JSON.parse(json));
+    if (result instanceof Promise && isSynchronous(tx)) {
+      result.catch(() => {});
+      throw new PostriderError(
+        'INVALID_TRANSACTION',
+        `The schema of "${topic}" is asynchronous, and a better-sqlite3 transaction cannot wait for it. Make the schema synchronous.`,
+      );
+    }
+    return andThen(result, () => drafted);
+  }
+}

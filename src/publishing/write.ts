@@ -1,0 +1,48 @@
+import { andThen, type Eventually } from '../eventually.js';
+import { deliveryId } from '../ids.js';
+import type { Catalog } from '../queues/catalog.js';
+import type { Publication, Stored } from '../store/records.js';
+import type { Writes } from '../store/store.js';
+import type { Draft } from './draft.js';
+import { route, wakeFor } from './routing.js';
+
+/** What a publish gives. */
+export interface Published {
+  id: string;
+  /** True if an earlier message holds the idempotency key. `id` is then that message's, and `deliveries` is empty. */
+  duplicate: boolean;
+  deliveries: { id: string; queue: string }[];
+}
+
+function receipts(catalog: Catalog, { messages }: Publication, { ids, duplicates }: Stored): Published[] {
+  const published = messages.map(({ deliveries }, n): Published => {
+    const id = ids[n]!;
+    return {
+      id,
+      duplicate: false,
+      deliveries: deliveries.map(({ queue }) => ({
+        id: deliveryId({ message: id, queue }),
+        queue: catalog.byId(queue)!.name,
+      })),
+    };
+  });
+  for (const n of duplicates) published[n] = { id: ids[n]!, duplicate: true, deliveries: [] };
+  return published;
+}
+
+/** Routes drafts and stores them in one statement, again if the queues have changed meanwhile. */
+export function write(catalog: Catalog, target: Writes, drafts: Draft[], refreshed = false): Eventually<Published[]> {
+  const again = (): Eventually<Published[]> =>
+    andThen(catalog.refresh(target), () => write(catalog, target, drafts, true));
+  let publication: Publication;
+  try {
+    publication = route(catalog, drafts);
+  } catch (error) {
+    // The queue that it needs may have just been defined elsewhere.
+    if (refreshed) throw error;
+    return again();
+  }
+  return andThen(target.publish(publication, wakeFor(publication)), (stored) =>
+    stored === 'stale' ? again() : receipts(catalog, publication, stored),
+  );
+}

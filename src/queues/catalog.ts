@@ -1,0 +1,93 @@
+import { unknownName } from '../api/check.js';
+import { PostriderError } from '../errors.js';
+import { andThen, type Eventually } from '../eventually.js';
+import type { CatalogChanges, StoredQueue } from '../store/records.js';
+import type { Store, Writes } from '../store/store.js';
+import { POLL_NOW } from '../store/wakes.js';
+import { Queue, toWrite } from './queue.js';
+import { Router } from './router.js';
+
+export type QueueChange = Omit<StoredQueue, 'id' | 'version'>;
+
+/** This process's copy of the queues. Writes name the version they relied on, so a stale copy can do no harm. */
+export class Catalog {
+  version = 0;
+  readonly router = new Router();
+  /** Called with each queue that has been defined, changed or removed. */
+  readonly watchers = new Set<(queue: Queue) => void>();
+  readonly #store: Store;
+  readonly #byId = new Map<number, Queue>();
+  readonly #byName = new Map<string, Queue>();
+  #changing: Promise<unknown> = Promise.resolve();
+
+  constructor(store: Store) {
+    this.#store = store;
+  }
+
+  /** The queues that have not been removed. */
+  all(): Queue[] {
+    return [...this.#byId.values()].filter(({ stored }) => !stored.removed);
+  }
+
+  removed(): Queue[] {
+    return [...this.#byId.values()].filter(({ stored }) => stored.removed);
+  }
+
+  /** A removed queue keeps its id and name, since its history stays. */
+  byId(id: number): Queue | undefined {
+    return this.#byId.get(id);
+  }
+
+  byName(name: string): Queue | undefined {
+    return this.#byName.get(name);
+  }
+
+  live(name: string): Queue | undefined {
+    const queue = this.#byName.get(name);
+    return queue?.stored.removed ? undefined : queue;
+  }
+
+  require(name: string): Queue {
+    const queue = this.live(name);
+    if (queue) return queue;
+    throw new PostriderError('UNKNOWN_QUEUE', this.unknown(name));
+  }
+
+  unknown(name: string): string {
+    const names = this.all().map((queue) => queue.name);
+    return unknownName('queue', String(name), names);
+  }
+
+  refresh(from: Writes = this.#store): Eventually<void> {
+    return andThen(from.catalog(this.version), (changes) => this.#apply(changes));
+  }
+
+  /** Stores what `plan` gives, planning again whenever another process got there first. */
+  change(plan: () => Eventually<QueueChange[]>): Promise<void> {
+    const turn = this.#changing.then(async () => {
+      for (let saved = false; !saved; ) {
+        await this.refresh();
+        const { version } = this;
+        const changes = await plan();
+        if (changes.length === 0) return;
+        saved = await this.#store.admin.saveQueues(version, changes.map(toWrite));
+      }
+      await this.refresh();
+      this.#store.announce(POLL_NOW);
+    });
+    this.#changing = turn.catch(() => {});
+    return turn;
+  }
+
+  #apply({ version, queues }: CatalogChanges): void {
+    if (version <= this.version) return;
+    const changed = queues.filter((stored) => stored.version > this.version).map((stored) => new Queue(stored));
+    for (const queue of changed) {
+      this.router.replace(this.#byId.get(queue.id), queue);
+      this.#byId.set(queue.id, queue);
+      this.#byName.set(queue.name, queue);
+    }
+    this.version = version;
+    for (const watcher of this.watchers) changed.forEach(watcher);
+  }
+}

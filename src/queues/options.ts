@@ -1,0 +1,132 @@
+import { z } from 'zod';
+import { duration, options, positiveDuration, reading } from '../api/check.js';
+import type { Json } from '../api/delivery.js';
+import type { Duration } from '../policy/duration.js';
+import { intervalOf, type Limit } from '../policy/limits.js';
+import { checkName, checkTopic } from '../policy/names.js';
+import { compile, type Matcher } from '../policy/patterns.js';
+import type { Retry } from '../policy/retry.js';
+
+/** When a failed delivery is tried again. */
+export interface RetryOptions {
+  /** Attempts in all. Default 5, or one more than there are `delays`. */
+  attempts?: number;
+  /** The first wait. Default `'30s'`. */
+  delay?: Duration;
+  /** Each wait is this many times the last. Default 2. */
+  factor?: number;
+  /** The longest wait. Default `'1h'`, or `delay` if that is longer. */
+  maxDelay?: Duration;
+  /** Each wait is lengthened by a random part of this fraction. Default 0.1, or 0 with `delays`. */
+  jitter?: number;
+  /** The waits, one by one, instead of `delay`, `factor` and `maxDelay`. The last one repeats. */
+  delays?: readonly Duration[];
+}
+
+/** Caps that hold across all processes. */
+export interface LimitOptions {
+  /** The most deliveries running at once. */
+  concurrency?: number;
+  /** The most starts in a period, spread evenly, as `'200/s'` or `'10/15m'`. */
+  rate?: string;
+}
+
+/** A queue's definition. */
+export interface QueueOptions extends LimitOptions {
+  /** Topic patterns: `*` is one level, `ord*` a level's prefix, a last `>` the rest, and a leading `!` excludes. */
+  subscribe: string | readonly string[];
+  /** The wait before the first attempt, added to the message's own time. */
+  delay?: Duration;
+  retry?: RetryOptions;
+  /** The longest that one attempt may take. Default `'5m'`. */
+  timeout?: Duration;
+  /** No attempt starts later than this after the delivery first falls due. */
+  ttl?: Duration;
+  /** Where the data of a delivery that dies or expires is published. */
+  deadTopic?: string;
+  /** Patterns whose messages cancel this queue's earlier deliveries with the same tenant and key. */
+  cancelOn?: string | readonly string[];
+  /** Runs deliveries with the same tenant and key one at a time, in order. */
+  ordered?: boolean;
+  /** The same caps, for each tenant. */
+  perTenant?: LimitOptions;
+  /** Takes only this tenant's messages. */
+  tenant?: string;
+  /** Gives this queue its own copy of a message's `secret`. */
+  secrets?: boolean;
+  /** Values for the queue's handler, as `delivery.settings`. Encrypted with `secretKeys`, and never listed or logged. */
+  settings?: { readonly [name: string]: Json | undefined };
+}
+
+/** A queue's options, read and with their defaults. */
+export interface Rules {
+  subscribe: Matcher;
+  cancelOn?: Matcher;
+  delay: number;
+  retry: Retry;
+  timeout: number;
+  ttl?: number;
+  deadTopic?: string;
+  ordered: boolean;
+  limits?: { queue: Limit; tenant: Limit };
+  tenant?: string;
+  secrets: boolean;
+}
+
+const patterns = z
+  .union([z.string(), z.array(z.string()).max(1000)], {
+    error: 'Expected a pattern such as "order/*", or a list of them.',
+  })
+  .transform(reading((given: string | string[]) => compile([given].flat())));
+
+const retry = options({
+  attempts: z.int32().min(1).optional(),
+  delay: duration.optional(),
+  factor: z.number().min(1).optional(),
+  maxDelay: duration.optional(),
+  jitter: z.number().min(0).max(1).optional(),
+  delays: z.array(duration).max(1000).optional(),
+})
+  .refine(
+    (given) => !given.delays || (given.delay ?? given.factor ?? given.maxDelay) === undefined,
+    'Give either delays, or delay, factor and maxDelay.',
+  )
+  .transform(({ delays, delay = 30_000, ...given }): Retry => {
+    const { attempts = delays ? delays.length + 1 : 5, jitter = delays ? 0 : 0.1 } = given;
+    return {
+      attempts,
+      jitter,
+      delays,
+      delay,
+      factor: given.factor ?? 2,
+      maxDelay: given.maxDelay ?? Math.max(3_600_000, delay),
+    };
+  });
+
+const limit = { concurrency: z.int32().min(1).optional(), rate: z.string().transform(reading(intervalOf)).optional() };
+
+export const queueOptions = options({
+  subscribe: patterns,
+  delay: duration.prefault(0),
+  retry: retry.prefault({}),
+  timeout: positiveDuration.prefault('5m'),
+  ttl: positiveDuration.optional(),
+  deadTopic: z.string().transform(reading(checkTopic)).optional(),
+  cancelOn: patterns.optional(),
+  ordered: z.boolean().default(false),
+  ...limit,
+  perTenant: options(limit).optional(),
+  tenant: z
+    .string()
+    .transform(reading((tenant: string) => checkName(tenant, 'It')))
+    .optional(),
+  secrets: z.boolean().default(false),
+  settings: z.record(z.string(), z.json().optional()).optional(),
+}).transform(({ concurrency, rate, perTenant = {}, settings: _, ...rules }): Rules => {
+  const of = (given: typeof perTenant): Limit => ({
+    concurrency: given.concurrency ?? Number.POSITIVE_INFINITY,
+    interval: given.rate ?? 0,
+  });
+  const limited = (concurrency ?? rate ?? perTenant.concurrency ?? perTenant.rate) !== undefined;
+  return { ...rules, limits: limited ? { queue: of({ concurrency, rate }), tenant: of(perTenant) } : undefined };
+});

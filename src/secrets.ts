@@ -1,0 +1,51 @@
+import { createCipheriv, createDecipheriv, hkdfSync, randomBytes } from 'node:crypto';
+
+const IV = 12;
+const TAG = 16;
+
+/** Seals JSON objects for storage. With no keys they are stored as they are; otherwise as `keyId.base64url`. */
+export class Vault {
+  readonly #keys: Map<string, Buffer>;
+
+  /** The first key encrypts, and all decrypt. */
+  constructor(secretKeys: readonly (string | Uint8Array)[]) {
+    const derive = (key: string | Uint8Array, purpose: string, length: number): Buffer =>
+      Buffer.from(hkdfSync('sha256', key, 'postrider', purpose, length));
+    this.#keys = new Map(
+      secretKeys.map((key) => [derive(key, 'id', 6).toString('hex'), derive(key, 'aes-256-gcm', 32)]),
+    );
+  }
+
+  seal(value: object): string {
+    const json = JSON.stringify(value);
+    for (const [id, key] of this.#keys) {
+      const iv = randomBytes(IV);
+      const cipher = createCipheriv('aes-256-gcm', key, iv);
+      const body = Buffer.concat([cipher.update(json), cipher.final()]);
+      return `${id}.${Buffer.concat([iv, cipher.getAuthTag(), body]).toString('base64url')}`;
+    }
+    return json;
+  }
+
+  /** Whether it was sealed as `seal` would do now. */
+  isCurrent(sealed: string): boolean {
+    const [id = '{'] = this.#keys.keys();
+    return sealed.startsWith(id);
+  }
+
+  /** Nothing if the key is not one of ours. Throws if the text is damaged, without quoting it. */
+  open<T extends object>(sealed: string): T | undefined {
+    try {
+      if (sealed.startsWith('{')) return JSON.parse(sealed);
+      const [id, encoded] = sealed.split('.') as [string, string];
+      const bytes = Buffer.from(encoded, 'base64url');
+      const key = this.#keys.get(id);
+      if (!key) return undefined;
+      const decipher = createDecipheriv('aes-256-gcm', key, bytes.subarray(0, IV), { authTagLength: TAG });
+      decipher.setAuthTag(bytes.subarray(IV, IV + TAG));
+      return JSON.parse(Buffer.concat([decipher.update(bytes.subarray(IV + TAG)), decipher.final()]).toString());
+    } catch {
+      throw new Error('The stored secret is damaged');
+    }
+  }
+}

@@ -1,0 +1,23 @@
+import type { Transaction } from './api/transaction.js';
+import { PostriderError, show } from './errors.js';
+import type { Eventually } from './eventually.js';
+import type { Joined, Store } from './store/store.js';
+
+export function isSynchronous(tx: unknown): boolean {
+  return typeof tx === 'object' && tx !== null && 'inTransaction' in tx && 'prepare' in tx;
+}
+
+/** Runs a call that takes `tx`. With a synchronous one it returns and throws at once; otherwise it only gives a promise. */
+export function within<T>(tx: unknown, call: () => Eventually<T>): Eventually<T> {
+  if (isSynchronous(tx)) return call();
+  try {
+    return Promise.resolve(call());
+  } catch (error) {
+    return Promise.reject(error);
+  }
+}
+
+export function join(store: Store, tx: Transaction): Eventually<Joined> {
+  if (Object(tx) === tx) return store.join(tx);
+  throw new PostriderError('INVALID_TRANSACTION', `tx must be an open transaction; got ${show(tx)}.`);
+}

@@ -1,0 +1,111 @@
+import { check, options, positiveDuration } from '../api/check.js';
+import type { Duration } from '../policy/duration.js';
+import type { Crew } from './crew.js';
+import type { Outlet } from './outlet.js';
+
+/** How much of a pool is in use. */
+export interface PoolUse {
+  used: number;
+  size: number;
+}
+
+/** What a worker tells the store every five seconds. Counts run from its start. */
+export interface WorkerReport {
+  id: string;
+  host: string;
+  pid: number;
+  /** The names in its `handlers`. */
+  queues: string[];
+  fair: PoolUse;
+  burst: PoolUse;
+  delivered: number;
+  failed: number;
+  dead: number;
+  expired: number;
+  /** Attempts started, and the sum of the milliseconds by which they started after their due time. */
+  starts: number;
+  lateness: number;
+}
+
+/** When a worker counts as stalled. */
+export interface HealthOptions {
+  /** How long it may go without a good claim round, or fail to store outcomes. Default `'15s'`. */
+  maxSilence?: Duration;
+  /** How long a due delivery may wait while its queue starts nothing. Default `'1m'`. */
+  maxDueAge?: Duration;
+}
+
+/** Whether a worker is delivering. */
+export interface Health {
+  healthy: boolean;
+  /** What is wrong, in words. */
+  problems: string[];
+  /** When it last polled, and claimed if there was work, without an error. */
+  lastClaimRound: Date;
+  /** For how many milliseconds the oldest delivery that it knows of has been due. */
+  oldestDueAge: number;
+  running: number;
+  fair: PoolUse;
+  burst: PoolUse;
+}
+
+const healthOptions = options({
+  maxSilence: positiveDuration.prefault('15s'),
+  maxDueAge: positiveDuration.prefault('1m'),
+});
+
+function poolUse({ pools: { used, size } }: Crew): Pick<Health, 'fair' | 'burst'> {
+  return { fair: { used: used.fair, size: size.fair }, burst: { used: used.burst, size: size.burst } };
+}
+
+export function reportOf(crew: Crew): Omit<WorkerReport, 'id' | 'host' | 'pid'> {
+  const { outlets, recorder, runner } = crew;
+  return {
+    queues: outlets.names,
+    ...poolUse(crew),
+    ...recorder.totals,
+    starts: runner.starts,
+    lateness: Math.round(runner.lateness),
+  };
+}
+
+/** Waiting on purpose, for a pause, a limit or an outage, is not a stall. */
+function dueAge({ open, lanes, queue, outages }: Outlet, now: number): { age: number; excused: boolean } {
+  let age = 0;
+  let excused = true;
+  for (const lane of open ? lanes.values() : []) {
+    if (!lane.ready) continue;
+    age = Math.max(age, now - lane.dueSince);
+    excused &&= lane.hold !== undefined;
+  }
+  return { age, excused: excused || queue.rules.limits !== undefined || outages.breaker !== undefined };
+}
+
+export function healthOf(crew: Crew, given: HealthOptions): Health {
+  const { maxSilence, maxDueAge } = check(healthOptions, given, 'health');
+  const tick = performance.now();
+  const now = crew.now(tick);
+  const silence = tick - Math.min(crew.poller.lastGood, crew.claimer.failingSince ?? tick);
+  const unstored = tick - (crew.recorder.failingSince ?? tick);
+  const seconds = (ms: number): string => `${Math.round(ms / 1000)} s`;
+  const problems = crew.stopping ? ['The worker has been stopped'] : [];
+  if (silence > maxSilence) problems.push(`No claim round has succeeded for ${seconds(silence)}`);
+  if (unstored > maxSilence) problems.push(`No outcome could be stored for ${seconds(unstored)}`);
+  let oldestDueAge = 0;
+  for (const outlet of crew.outlets.byId.values()) {
+    const { age, excused } = dueAge(outlet, now);
+    oldestDueAge = Math.max(oldestDueAge, Math.round(age));
+    if (!excused && Math.min(age, now - outlet.lastStart) > maxDueAge) {
+      problems.push(`Queue "${outlet.queue.name}" has had deliveries due for ${seconds(age)} and is starting none`);
+    }
+  }
+  const lastClaimRound = new Date(Date.now() - silence);
+  return {
+    healthy: problems.length === 0,
+    problems,
+    lastClaimRound,
+    oldestDueAge,
+    running: crew.runner.running.size,
+    ...poolUse(crew),
+  };
+}

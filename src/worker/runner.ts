@@ -1,0 +1,156 @@
+import type { Delivery } from '../api/delivery.js';
+import { Alarm } from '../clock.js';
+import { PostriderError } from '../errors.js';
+import { deliveryId } from '../ids.js';
+import type { Verdict } from '../policy/outcomes.js';
+import { describe, presentable } from '../policy/text.js';
+import type { Queue } from '../queues/queue.js';
+import { Attempt } from './attempt.js';
+import type { Crew } from './crew.js';
+import { Handed } from './handed.js';
+import type { Lane } from './lane.js';
+import type { Lease } from './leases.js';
+import type { Pool } from './pools.js';
+import type { Taken } from './stock.js';
+
+const RELEASED: Verdict = { kind: 'released' };
+
+/** Starts attempts in slots, and ends them when their handlers do not. */
+export class Runner {
+  readonly running = new Set<Attempt>();
+  /** Attempts started, and the sum of how long after their due time. */
+  starts = 0;
+  lateness = 0;
+  readonly #crew: Crew;
+  /** One timer serves every attempt, since a timer each would cost more than a quick delivery does. */
+  readonly #timeouts: Alarm;
+  readonly #settings = new WeakMap<Queue, Delivery['settings']>();
+  #lastTick = 0;
+
+  constructor(crew: Crew) {
+    this.#crew = crew;
+    this.#timeouts = new Alarm(crew.engine.clock, () => this.#timeOut());
+  }
+
+  /** Reads `performance.now`, and keeps the reading for `end`. */
+  tick(): number {
+    this.#lastTick = performance.now();
+    return this.#lastTick;
+  }
+
+  start(lane: Lane, pool: Pool, batch: Taken[]): void {
+    const { engine, pools } = this.#crew;
+    const { group: outlet } = lane;
+    const startedAt = this.tick();
+    const now = this.#crew.now(startedAt);
+    const members: Handed[] = [];
+    for (const taken of batch) {
+      const screened = this.#screen(outlet.queue, taken, startedAt, now);
+      if (screened instanceof Handed) members.push(screened);
+      else this.#crew.recorder.add(taken, screened);
+    }
+    if (members.length === 0) {
+      pools.release(lane, pool);
+      return;
+    }
+    const { timeout } = outlet.queue.rules;
+    const elapsed = engine.clock.stored() ?? startedAt;
+    outlet.lastStart = now;
+    this.starts++;
+    this.lateness += Math.max(0, now - batch[0]!.row.due);
+    const attempt = new Attempt(this.#crew, lane, pool, members, startedAt, elapsed + timeout);
+    this.running.add(attempt);
+    this.#timeouts.set(timeout, elapsed);
+    attempt.run();
+  }
+
+  /** Frees an attempt's slot, if that has not been done. */
+  end(attempt: Attempt): void {
+    if (!this.running.delete(attempt)) return;
+    const { lane, pool, startedAt, members } = attempt;
+    lane.measure((this.#lastTick - startedAt) / members.length);
+    this.#crew.pools.release(lane, pool);
+    lane.review();
+  }
+
+  /** How many attempts have been running for longer than this, in real time. */
+  olderThan(age: number): number {
+    const before = performance.now() - age;
+    let count = 0;
+    for (const { startedAt } of this.running) if (startedAt < before) count++;
+    return count;
+  }
+
+  /** Aborts the attempts that a lost lease covers. Whoever recovers the lease stores what became of them. */
+  abandon(lease: Lease, reason: Error): void {
+    for (const attempt of this.running) {
+      if (!attempt.members.some(({ taken }) => taken.lease === lease)) continue;
+      // What the handler's own transaction completed is for the store to tell.
+      this.#interrupt(attempt, reason, ({ taken, completed }) =>
+        taken.lease === lease && !completed ? undefined : RELEASED,
+      );
+    }
+  }
+
+  /** Their handlers still decide the outcome, since it may be too late to stop. */
+  cancel(ids: Set<string>): void {
+    for (const member of [...this.running].flatMap(({ members }) => members)) {
+      if (ids.has(member.delivery.id)) member.abort(new PostriderError('CANCELLED', 'The delivery was cancelled.'));
+    }
+  }
+
+  /** Aborts every attempt and gives its deliveries back, at no cost in attempts. */
+  stop(): void {
+    const reason = new PostriderError('STOPPED', 'The worker stopped before the attempt had finished.');
+    for (const attempt of this.running) this.#interrupt(attempt, reason, () => RELEASED);
+    this.#timeouts.clear();
+  }
+
+  #interrupt(attempt: Attempt, reason: Error, verdictFor: (member: Handed) => Verdict | undefined): void {
+    attempt.interrupt(reason, verdictFor);
+    this.tick();
+    this.end(attempt);
+  }
+
+  #timeOut(): void {
+    const elapsed = this.#crew.engine.clock.elapsed();
+    for (const attempt of [...this.running]) {
+      if (attempt.deadline > elapsed) {
+        this.#timeouts.set(attempt.deadline - elapsed, elapsed);
+        continue;
+      }
+      const error = `The attempt timed out after ${attempt.lane.group.queue.rules.timeout} ms`;
+      attempt.lane.tally('timed out');
+      this.#interrupt(attempt, new PostriderError('TIMEOUT', error), () => ({ kind: 'failed', error }));
+    }
+  }
+
+  /** Readies a delivery for its handler, or says why it is not to run. */
+  #screen(queue: Queue, taken: Taken, tick: number, now: number): Handed | Verdict {
+    const { row, lease } = taken;
+    const { leases, engine, stopping } = this.#crew;
+    if (stopping || !leases.holds(lease, tick) || lease.cancelled?.has(deliveryId(row))) return RELEASED;
+    if (row.expires !== null && row.expires <= now) return { kind: 'expired' };
+    try {
+      const secret = row.secret === null ? undefined : engine.vault.open<Record<string, string>>(row.secret);
+      const settings = queue.stored.settings === null ? undefined : this.#settingsOf(queue, queue.stored.settings);
+      if ((row.secret === null || secret) && (queue.stored.settings === null || settings)) {
+        return new Handed(this.#crew, queue, taken, secret, settings);
+      }
+      const fields = { id: deliveryId(row), queue: queue.name };
+      engine.log.write(
+        'warn',
+        fields,
+        'This worker lacks the key in secretKeys that a delivery needs, and leaves it for one that has it',
+      );
+      return { kind: 'passed' };
+    } catch (error) {
+      return { kind: 'hopeless', error: presentable(`The stored message cannot be read: ${describe(error)}`) };
+    }
+  }
+
+  #settingsOf(queue: Queue, sealed: string): Delivery['settings'] {
+    if (!this.#settings.has(queue)) this.#settings.set(queue, this.#crew.engine.vault.open(sealed));
+    return this.#settings.get(queue);
+  }
+}
