@@ -1,8 +1,11 @@
 import { z } from 'zod';
 import { positiveDuration } from '../api/check.js';
 
+/** An hour. */
+export const LONGEST_TIMEOUT = 3_600_000;
+
 /** The deadline of one exchange with a server. */
-export const timeout = positiveDuration.refine((ms) => ms <= 3_600_000, 'It must be an hour at most.');
+export const timeout = positiveDuration.refine((ms) => ms <= LONGEST_TIMEOUT, 'It must be an hour at most.');
 
 /** Extra headers, less those that the destination must write itself. */
 export function headers(reserved: RegExp, value: z.ZodString = z.string()): z.ZodRecord<z.ZodString, z.ZodString> {

@@ -2,6 +2,7 @@ import { type LookupAddress, lookup } from 'node:dns';
 import { isIP, type LookupFunction } from 'node:net';
 import ipaddr from 'ipaddr.js';
 import { buildConnector } from 'undici';
+import { PostriderError } from '../../errors.js';
 
 const GLOBAL_IPV6 = ipaddr.parseCIDR('2000::/3');
 
@@ -30,6 +31,12 @@ export class NotPublic extends Error {
   constructor(host: string) {
     super(`${host} is not a public address. Use a public one, or add its range to the "allow" option of Endpoints.`);
   }
+}
+
+/** Refuses a URL whose host is a barred address. A name can be judged only when it is connected to. */
+export function refuseEarly(guard: Guard, url: string): void {
+  const host = new URL(url).hostname.replace(/^\[|\]$/g, '');
+  if (isIP(host) && !guard(host)) throw new PostriderError('INVALID_OPTION', new NotPublic(host).message);
 }
 
 /** Connects only to what the guard lets through. The very addresses that were checked are used, so DNS cannot switch them. */
