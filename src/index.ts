@@ -3,7 +3,7 @@ export type { Deliveries, DeliveryPage, ListOptions } from './admin/deliveries.j
 export type { DeliveryFilter } from './admin/filter.js';
 export type { DeliveryItem, HistoryEntry } from './admin/items.js';
 export type { QueueStatus, Queues, Routing } from './admin/queues.js';
-export type { Inspection, Statistics, WorkerStatus } from './admin/statistics.js';
+export type { Inspection, ScheduleStatus, Statistics, WorkerStatus } from './admin/statistics.js';
 export type { BatchHandler, Delivery, Handler, Json } from './api/delivery.js';
 export type { DataOf, DeliveryOf, Handlers, QueueSet, TopicOf, Topics } from './api/topics.js';
 export type * from './api/transaction.js';
@@ -19,6 +19,7 @@ export type { MessageOptions } from './publishing/draft.js';
 export { JsonText } from './publishing/json.js';
 export type { ScheduleOptions } from './publishing/timetable.js';
 export type { Published } from './publishing/write.js';
+export type { Pull, Pulled, PullOptions, PullOutcome } from './pull/pull.js';
 export type { LimitOptions, QueueOptions, RetryOptions } from './queues/options.js';
 export type { Database, PgPool } from './store/open.js';
 export type { Cancelled, State } from './store/reports.js';

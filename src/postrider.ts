@@ -19,6 +19,7 @@ import { Schedule } from './publishing/schedule.js';
 import { Schemas } from './publishing/schemas.js';
 import { timetable } from './publishing/timetable.js';
 import type { Published } from './publishing/write.js';
+import { Pull } from './pull/pull.js';
 import { Catalog } from './queues/catalog.js';
 import { Vault } from './secrets.js';
 import { openStore } from './store/open.js';
@@ -58,7 +59,10 @@ export class Postrider<T extends Topics = Topics, Q extends QueueSet = QueueSet>
   readonly deliveries: Deliveries;
   /** Figures for operators. */
   readonly statistics: Statistics;
+  /** Consumption without a worker. */
+  readonly pull: Pull;
   readonly #engine: Engine;
+  readonly #ending = new AbortController();
   readonly #publisher: Publisher;
   readonly #schedules: Schedule[] = [];
   readonly #dispatchers = new Set<Dispatcher>();
@@ -70,7 +74,8 @@ export class Postrider<T extends Topics = Topics, Q extends QueueSet = QueueSet>
     this.#publisher = new Publisher(this.#engine);
     this.queues = new Queues(this.#engine);
     this.deliveries = new Deliveries(this.#engine);
-    this.statistics = new Statistics(this.#engine);
+    this.statistics = new Statistics(this.#engine, this.#schedules);
+    this.pull = new Pull(this.#engine, this.#ending.signal);
   }
 
   /** Connects, brings the schema up to date and stores the queues. */
@@ -168,6 +173,7 @@ export class Postrider<T extends Topics = Topics, Q extends QueueSet = QueueSet>
   }
 
   async #close(stopped: Promise<unknown>): Promise<void> {
+    this.#ending.abort();
     // Handlers may publish until they have finished.
     await Promise.all([stopped, ...this.#schedules.map((schedule) => schedule.stop())]);
     this.#closed = true;

@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { check, options, positiveDuration } from '../api/check.js';
 import type { Engine } from '../engine.js';
 import type { Duration } from '../policy/duration.js';
+import type { Schedule } from '../publishing/schedule.js';
 import type { Unrouted } from '../store/reports.js';
 import type { WorkerReport } from '../worker/health.js';
 import { capFor } from './queues.js';
@@ -9,6 +10,15 @@ import { capFor } from './queues.js';
 /** A live worker, as of its last report, which is `age` milliseconds old. */
 export interface WorkerStatus extends WorkerReport {
   age: number;
+}
+
+/** A schedule and its next slot. */
+export interface ScheduleStatus {
+  name: string;
+  cron: string;
+  timeZone: string;
+  topic: string;
+  nextAt: Date;
 }
 
 /** Things about the database that an operator should know. */
@@ -26,9 +36,11 @@ const upcomingOptions = options({ step: positiveDuration.prefault('1h'), span: p
 /** Figures for operators. Each reads a bounded part of the store, so on a very large one counts are lower bounds. */
 export class Statistics {
   readonly #engine: Engine;
+  readonly #schedules: readonly Schedule[];
 
   /** @internal */
-  constructor(engine: Engine) {
+  constructor(engine: Engine, schedules: readonly Schedule[]) {
+    this.#schedules = schedules;
     this.#engine = engine;
   }
 
@@ -55,6 +67,14 @@ export class Statistics {
     const ids = await this.#queueIds();
     const spans = await this.#engine.store.admin.upcoming(ids, capFor(ids.length), step, span);
     return spans.map(({ queue, at, count }) => ({ queue: this.#nameOf(queue), at: new Date(at), count }));
+  }
+
+  /** The schedules that this instance was opened with. */
+  async schedules(): Promise<ScheduleStatus[]> {
+    const now = this.#engine.clock.stored() ?? Date.now();
+    return this.#schedules.map(({ timetable: { name, cron, timeZone, message, after } }) => {
+      return { name, cron, timeZone, topic: message.topic, nextAt: new Date(after(now)) };
+    });
   }
 
   /** Kept messages that matched no queue, by topic, among the latest 100,000. */

@@ -31,6 +31,14 @@ export function readTrail(text: string | null): Trail {
   }
 }
 
+export function readProgress(trail: string): unknown {
+  try {
+    return JSON.parse(readTrail(trail).progress!);
+  } catch {
+    return undefined;
+  }
+}
+
 /** Keeps the first steps and the latest. Past that, waits make way before errors do. */
 export function withStep(history: Step[], step: Step): Step[] {
   const steps = [...history, step];

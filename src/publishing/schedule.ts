@@ -12,7 +12,7 @@ const LONGEST_WAIT = DAY / 24;
 export class Schedule implements Follower {
   readonly #engine: Engine;
   readonly #publisher: Publisher;
-  readonly #timetable: Timetable;
+  readonly timetable: Timetable;
   readonly #alarm: Alarm;
   readonly #detach: () => void;
   #ticking: Promise<boolean> | undefined;
@@ -21,7 +21,7 @@ export class Schedule implements Follower {
   constructor(engine: Engine, publisher: Publisher, timetable: Timetable) {
     this.#engine = engine;
     this.#publisher = publisher;
-    this.#timetable = timetable;
+    this.timetable = timetable;
     this.#alarm = new Alarm(engine.clock, () => {
       this.tick().catch((error) =>
         engine.events.trouble('A schedule could not publish', error, { schedule: timetable.name }),
@@ -53,10 +53,11 @@ export class Schedule implements Follower {
 
   async #tick(): Promise<boolean> {
     const { store, clock } = this.#engine;
-    const { name, spec, message, after } = this.#timetable;
+    const { name, cron, timeZone, message, after } = this.timetable;
+    const spec = `${cron} ${timeZone}`;
     const { now, last } = await store.admin.schedule(name, spec, 0);
     const asked = clock.elapsed();
-    const slot = latestSlot(this.#timetable, last, now);
+    const slot = latestSlot(this.timetable, last, now);
     const untilNext = after(now) - now;
     if (slot !== undefined) {
       // The key lets one process win, and outlasts the time for which this slot is the latest.

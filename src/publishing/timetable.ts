@@ -19,8 +19,8 @@ export interface ScheduleOptions<Topic extends string = string> {
 /** A checked schedule. */
 export interface Timetable {
   name: string;
-  /** Changes when the slots do. */
-  spec: string;
+  cron: string;
+  timeZone: string;
   message: Draft;
   /** The first slot after this time, or Infinity. */
   after(time: number): number;
@@ -36,7 +36,7 @@ export async function timetable(schemas: Schemas, name: string, options: Schedul
     // Croner would read a date here as a single run.
     if (cron.includes(':') || !slots.nextRun()) throw new Error('it does not recur');
     const after = (time: number): number => slots.nextRun(new Date(time))?.getTime() ?? Number.POSITIVE_INFINITY;
-    return { name, spec: `${cron} ${timeZone}`, message, after };
+    return { name, cron, timeZone, message, after };
   } catch (error) {
     const reason = (error as Error).message;
     throw new PostriderError(

@@ -181,6 +181,8 @@ export interface Settlement {
   letters: Publication | null;
   /** Tokens of claims that hold nothing any more. */
   close: string[];
+  /** Tokens of claims to close if this leaves them holding nothing. */
+  vacate: string[];
 }
 
 /** Why an outcome was not applied as asked. `completed` means that the handler's own transaction ended it. */

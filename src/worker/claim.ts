@@ -71,13 +71,10 @@ export class Claim {
     const { engine, leases } = this.#crew;
     const { work } = engine.store;
     const { limits } = this.#parts[0]!.lane.group.queue.rules;
-    let asks = this.#parts.map(({ ask }) => ask);
-    if (limits) {
-      this.#permit = await permit({ work, clock: engine.clock }, limits, asks, this.suspects);
-      const { pass, lanes } = this.#permit;
-      if (!pass) return undefined;
-      asks = asks.map((ask, n) => ({ ...ask, count: lanes[n]!.starts.length })).filter(({ count }) => count > 0);
-    }
+    const wanted = this.#parts.map(({ ask }) => ask);
+    if (limits) this.#permit = await permit({ work, clock: engine.clock }, limits, wanted, this.suspects);
+    if (this.#permit?.pass === null) return undefined;
+    const asks = this.#permit?.asks ?? wanted;
     const gate = this.#permit?.pass ?? null;
     return work.claim({ asks, lease: leases.length, bytes: CLAIM_BYTES, suspects: this.suspects, dueBy, gate });
   }

@@ -7,6 +7,8 @@ import type { WorkStore } from '../store/store.js';
 export interface Permit {
   /** Null when nothing may start. */
   pass: GatePass | null;
+  /** The asks, cut down to what may start. */
+  asks: Ask[];
   retryIn: number;
   /** One for each ask. `starts` are by `Clock.elapsed`, and `drained` means that the lane has no more. */
   lanes: { starts: number[]; retryIn: Admission['retryIn']; drained: boolean }[];
@@ -31,6 +33,7 @@ export async function permit(
   const any = lanes.some(({ starts }) => starts.length > 0);
   return {
     pass: any ? { queue: asks[0]!.queue, version: gauge.version, nextAt, tenants } : null,
+    asks: asks.map((ask, n) => ({ ...ask, count: lanes[n]!.starts.length })).filter(({ count }) => count > 0),
     retryIn,
     lanes: lanes.map(({ starts, retryIn }, n) => ({
       starts: starts.map((start) => (start > gauge.now ? start + shift : 0)),

@@ -5,15 +5,15 @@ import { andThen, type Eventually } from '../eventually.js';
 import { deliveryId } from '../ids.js';
 import { type Circumstances, decide } from '../policy/outcomes.js';
 import { presentable } from '../policy/text.js';
-import { readTrail } from '../policy/trail.js';
+import { readProgress } from '../policy/trail.js';
 import { encode } from '../publishing/json.js';
 import type { Queue } from '../queues/queue.js';
 import { join, within } from '../transactions.js';
 import type { Crew } from './crew.js';
+import type { Contents } from './screening.js';
 import type { Taken } from './stock.js';
 
 const LARGEST_PROGRESS = 16_384;
-const NO_HEADERS: Readonly<Record<string, string>> = Object.freeze({});
 
 /** What a worker knows of a delivery during one attempt, apart from what the handler sees. */
 export class Handed {
@@ -29,12 +29,11 @@ export class Handed {
   #controller: AbortController | undefined;
   #note: string | undefined;
 
-  /** Throws if the stored row cannot be decoded. */
-  constructor(crew: Crew, queue: Queue, taken: Taken, secret: Delivery['secret'], settings: Delivery['settings']) {
+  constructor(crew: Crew, queue: Queue, taken: Taken, contents: Contents) {
     this.#crew = crew;
     this.#queue = queue;
     this.taken = taken;
-    this.delivery = new HandedDelivery(this, queue.name, secret, settings) as Delivery;
+    this.delivery = new HandedDelivery(this, queue.name, contents) as Delivery;
   }
 
   get signal(): AbortSignal {
@@ -109,21 +108,20 @@ class HandedDelivery {
   readonly #secret: Delivery['secret'];
   readonly #settings: Delivery['settings'];
 
-  constructor(handed: Handed, queue: string, secret: Delivery['secret'], settings: Delivery['settings']) {
+  constructor(handed: Handed, queue: string, { data, headers, secret, settings }: Contents) {
     const { row } = handed.taken;
-    const progress = row.trail === null ? undefined : readTrail(row.trail).progress;
     this.id = deliveryId(row);
     this.messageId = row.message;
     this.queue = queue;
     this.topic = row.topic;
-    this.data = JSON.parse(row.json);
+    this.data = data;
     this.json = row.json;
-    this.headers = row.headers === null ? NO_HEADERS : JSON.parse(row.headers);
+    this.headers = headers;
     this.tenant = row.tenant || undefined;
     this.key = row.key ?? undefined;
     this.attempt = row.attempts + 1;
     this.publishedAt = new Date(row.publishedAt);
-    this.progress = progress === undefined ? undefined : JSON.parse(progress);
+    this.progress = row.trail === null ? undefined : readProgress(row.trail);
     this.#handed = handed;
     this.#secret = secret;
     this.#settings = settings;

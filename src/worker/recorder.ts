@@ -124,7 +124,7 @@ export class Recorder {
     const { engine } = this.#crew;
     this.#flying++;
     try {
-      const snags = await settle(engine, { results: entries, close });
+      const snags = await settle(engine, { results: entries, close, vacate: [] });
       this.failingSince = undefined;
       entries.forEach((entry, position) => {
         this.#conclude(entry, snags.size > 0 ? snags.get(position) : undefined);

@@ -1,9 +1,7 @@
-import type { Delivery } from '../api/delivery.js';
 import { Alarm } from '../clock.js';
 import { PostriderError } from '../errors.js';
 import { deliveryId } from '../ids.js';
 import type { Verdict } from '../policy/outcomes.js';
-import { describe, presentable } from '../policy/text.js';
 import type { Queue } from '../queues/queue.js';
 import { Attempt } from './attempt.js';
 import type { Crew } from './crew.js';
@@ -11,6 +9,7 @@ import { Handed } from './handed.js';
 import type { Lane } from './lane.js';
 import type { Lease } from './leases.js';
 import type { Pool } from './pools.js';
+import { screen } from './screening.js';
 import type { Taken } from './stock.js';
 
 const RELEASED: Verdict = { kind: 'released' };
@@ -24,7 +23,6 @@ export class Runner {
   readonly #crew: Crew;
   /** One timer serves every attempt, since a timer each would cost more than a quick delivery does. */
   readonly #timeouts: Alarm;
-  readonly #settings = new WeakMap<Queue, Delivery['settings']>();
   #lastTick = 0;
 
   constructor(crew: Crew) {
@@ -130,27 +128,7 @@ export class Runner {
     const { row, lease } = taken;
     const { leases, engine, stopping } = this.#crew;
     if (stopping || !leases.holds(lease, tick) || lease.cancelled?.has(deliveryId(row))) return RELEASED;
-    if (row.expires !== null && row.expires <= now) return { kind: 'expired' };
-    try {
-      const secret = row.secret === null ? undefined : engine.vault.open<Record<string, string>>(row.secret);
-      const settings = queue.stored.settings === null ? undefined : this.#settingsOf(queue, queue.stored.settings);
-      if ((row.secret === null || secret) && (queue.stored.settings === null || settings)) {
-        return new Handed(this.#crew, queue, taken, secret, settings);
-      }
-      const fields = { id: deliveryId(row), queue: queue.name };
-      engine.log.write(
-        'warn',
-        fields,
-        'This worker lacks the key in secretKeys that a delivery needs, and leaves it for one that has it',
-      );
-      return { kind: 'passed' };
-    } catch (error) {
-      return { kind: 'hopeless', error: presentable(`The stored message cannot be read: ${describe(error)}`) };
-    }
-  }
-
-  #settingsOf(queue: Queue, sealed: string): Delivery['settings'] {
-    if (!this.#settings.has(queue)) this.#settings.set(queue, this.#crew.engine.vault.open(sealed));
-    return this.#settings.get(queue);
+    const screened = screen(engine, queue, row, now);
+    return 'kind' in screened ? screened : new Handed(this.#crew, queue, taken, screened);
   }
 }

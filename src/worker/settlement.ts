@@ -8,17 +8,18 @@ export interface Settling {
   /** Clean results first. Either all of the others have a dead letter, or none has. */
   results: Result[];
   close: string[];
+  vacate: string[];
 }
 
 /** Writes results in one statement and tells workers what that made ready. Gives the snags by position. */
-export async function settle(engine: Engine, { results, close }: Settling): Promise<Map<number, Snag>> {
+export async function settle(engine: Engine, { results, close, vacate }: Settling): Promise<Map<number, Snag>> {
   const { store, catalog } = engine;
   const clean = results.filter(({ decision }) => !decision).map(({ row }) => row);
   const told = results.slice(clean.length);
   const drafts = told.flatMap(({ letter }) => letter ?? []);
   for (;;) {
     const letters = drafts.length > 0 ? route(catalog, drafts) : null;
-    const settled = await store.work.settle({ clean, outcomes: told.map(toOutcome), letters, close });
+    const settled = await store.work.settle({ clean, outcomes: told.map(toOutcome), letters, close, vacate });
     if (settled === 'stale') {
       await catalog.refresh();
       continue;
@@ -44,7 +45,8 @@ export async function settleOnce(engine: Engine, results: Result[]): Promise<(Sn
   const snags = new Map<Result, Snag | undefined>();
   for (const part of [results.filter(({ letter }) => !letter), results.filter(({ letter }) => letter)]) {
     if (part.length === 0) continue;
-    const found = await settle(engine, { results: part, close: [] });
+    const vacate = [...new Set(part.flatMap(({ row }) => row.token ?? []))];
+    const found = await settle(engine, { results: part, close: [], vacate });
     part.forEach((result, position) => {
       snags.set(result, found.get(position));
       if (!found.has(position)) proclaim(engine, result);

@@ -3,8 +3,7 @@ import { hostname } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Crew } from './crew.js';
 import { reportOf, type WorkerReport } from './health.js';
-import { resultOf } from './results.js';
-import { settleOnce } from './settlement.js';
+import { recover } from './recovery.js';
 
 const REPORT_EVERY = 5000;
 const PRUNE_EVERY = 30_000;
@@ -78,15 +77,8 @@ export class Upkeep {
   }
 
   async #recover(): Promise<void> {
-    const { engine } = this.#crew;
     for (let more = true; more && !this.#crew.stopping; await sleep(0)) {
-      const rows = await engine.store.work.overdue();
-      if (rows.some(({ queue }) => !engine.catalog.byId(queue))) await engine.catalog.refresh();
-      const now = this.#crew.now();
-      const results = rows.map((row) =>
-        resultOf(engine.catalog.byId(row.queue)!, row, { kind: row.token === null ? 'expired' : 'lost' }, { now }),
-      );
-      const applied = (await settleOnce(engine, results)).filter((snag) => snag !== 'busy').length;
+      const applied = await recover(this.#crew.engine, this.#crew.now());
       this.progress += applied;
       more = applied > 0;
     }

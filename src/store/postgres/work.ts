@@ -63,7 +63,7 @@ export class PostgresWork implements WorkStore {
     return JSON.parse(await this.#call('renew', { tokens, lease }, RENEWAL));
   }
 
-  async settle({ clean, outcomes, letters, close }: Records.Settlement): Promise<Records.Settled | 'stale'> {
+  async settle({ clean, outcomes, letters, close, vacate }: Records.Settlement): Promise<Records.Settled | 'stale'> {
     const { id: store, now } = this.#site;
     const request = {
       clean: encodeClean(clean),
@@ -71,6 +71,7 @@ export class PostgresWork implements WorkStore {
       version: letters?.version,
       letters: letters && encodePublication(letters, { store, now: now(), lockTimeout: null, notification: null }),
       close: `{${close}}`,
+      vacate: `{${vacate}}`,
     };
     let reply: (Records.Settled & { missed: string[] }) | 'stale';
     try {

@@ -10,6 +10,9 @@ const RECORD = `concat(d.message, char(31), d.queue, char(31), d.due, char(31), 
       (select secret from $secrets s where s.message = d.message and s.queue = d.queue), d.trail, m.headers) end,
   char(31), m.data)`;
 
+/** A claim that holds nothing. */
+export const VACANT = 'token not in (select claim from $deliveries indexed by $running where claim is not null)';
+
 const WITH_MESSAGE = 'left join $messages m on m.id = d.message';
 const IN_LANE = 'd.queue = @queue and d.tenant = @tenant and d.claim is null';
 const READY = `select ${RECORD} from $deliveries d indexed by $ready ${WITH_MESSAGE}

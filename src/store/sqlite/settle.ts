@@ -1,5 +1,6 @@
 import type { Hold, Outcome, Settled, Settlement, Snag } from '../records.js';
 import { append } from './append.js';
+import { VACANT } from './claim.js';
 import { elect, finish, historyOnly, type Key } from './finish.js';
 import type { Session } from './session.js';
 
@@ -55,7 +56,7 @@ function apply(db: Session, outcome: Outcome, now: number, freed: Key[]): Snag |
   return undefined;
 }
 
-export function settle(db: Session, { clean, outcomes, letters, close }: Settlement): Settled | 'stale' {
+export function settle(db: Session, { clean, outcomes, letters, close, vacate }: Settlement): Settled | 'stale' {
   if (letters && db.value<number>('select version from $catalog')! > letters.version) return 'stale';
   const now = db.now();
   const freed: Key[] = [];
@@ -67,6 +68,8 @@ export function settle(db: Session, { clean, outcomes, letters, close }: Settlem
   });
   if (letters) append(db, { ...letters, messages: letters.messages.filter((_, n) => applied[n]) });
   if (close.length > 0) db.run('delete from $claims where token in (select value from json_each(?))', `[${close}]`);
+  if (vacate.length > 0)
+    db.run(`delete from $claims where token in (select value from json_each(?)) and ${VACANT}`, `[${vacate}]`);
   return { snags, ready: elect(db, freed, now) };
 }
 

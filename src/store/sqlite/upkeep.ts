@@ -1,25 +1,24 @@
 import type { Hold, Row } from '../records.js';
-import { held } from './claim.js';
+import { held, VACANT } from './claim.js';
 import type { Session } from './session.js';
 
 const BATCH = 1000;
 const MOST_BYTES = 8_000_000;
 
 export function overdue(db: Session): Row[] {
+  db.run(`delete from $claims where until < ? and ${VACANT}`, db.realNow());
   const revoked = db.tuples<[string]>(
     `update $claims set until = 0 where token in (select token from $claims where until < ? order by random() limit 8)
      returning cast(token as text)`,
     db.realNow(),
   );
-  const holds = revoked.flatMap(([token]) => {
-    const lapsed = db.rows<Hold>(
+  const holds = revoked.flatMap(([token]) =>
+    db.rows<Hold>(
       `select cast(message as text) as message, queue, cast(claim as text) as token from $deliveries indexed by $running
        where claim is not null and claim = ?`,
       token,
-    );
-    if (lapsed.length === 0) db.run('delete from $claims where token = ?', token);
-    return lapsed;
-  });
+    ),
+  );
   const expired = db.rows<Hold & { size: number }>(
     `select cast(message as text) as message, queue, null as token, (select octet_length(data) from $messages where id = message) as size
      from $deliveries indexed by $deadlines where expires <= ? and claim is null order by expires limit ${BATCH}`,

@@ -6,6 +6,15 @@ create type ${s}.outcome as (
   n integer, message bigint, queue integer, token bigint, state text, wait bigint, suspect boolean, attempts integer, trail text
 );
 
+-- Deletes those of the claims that hold nothing.
+create function ${s}.vacate(tokens bigint[]) returns void language plpgsql as $$
+begin
+  delete from ${s}.claims where ctid = any(array(
+    select ctid from ${s}.claims c where token = any(tokens)
+      and (select true from ${s}.running r where r.token = c.token and r.queue = c.queue limit 1) is null
+    for update skip locked));
+end $$;
+
 create function ${s}.settle(request text) returns text language plpgsql ${FIXED_PLANS} as $$
 declare
   input jsonb := request;
@@ -80,6 +89,7 @@ begin
   end if;
 
   delete from ${s}.claims where token = any((input->>'close')::bigint[]);
+  if input->>'vacate' <> '{}' then perform ${s}.vacate((input->>'vacate')::bigint[]); end if;
   return json_build_object('missed', missed, 'snags', snags,
     'ready', case when keys_moved then ${s}.elect(now_ms - (input->>'now' is null)::integer) else '{}' end);
 end $$;

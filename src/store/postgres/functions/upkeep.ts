@@ -19,19 +19,17 @@ declare
   input jsonb := request;
   now_ms bigint := ${NOW};
   real_ms bigint := ${REAL_NOW};
-  -- At random, so that claims whose rows stay locked cannot keep the others waiting.
-  lapsed bigint[] := array(select token from ${s}.claims where until < real_ms group by 1 order by random() limit 8);
+  lapsed bigint[];
 begin
+  perform ${s}.vacate(array(select token from ${s}.claims where until < real_ms order by until limit 200));
+  -- At random, so that claims whose rows stay locked cannot keep the others waiting.
+  lapsed := array(select token from ${s}.claims where until < real_ms group by 1 order by random() limit 8);
   with revoked as (
     update ${s}.claims set until = 0 where ctid = any(array(
       select ctid from ${s}.claims where token = any(lapsed) and until < real_ms for update skip locked))
     returning token
   )
   select array_agg(distinct token) into lapsed from revoked;
-  delete from ${s}.claims c where ctid = any(array(
-    select ctid from ${s}.claims c where token = any(lapsed) and until = 0
-      and (select true from ${s}.running r where r.token = c.token and r.queue = c.queue limit 1) is null
-    for update skip locked));
   return ${s}.held(coalesce(json_agg(h), '[]')::text) from (
     select message, queue, token from ${s}.running where token = any(lapsed)
     union all

@@ -1,0 +1,14 @@
+import type { Engine } from '../engine.js';
+import { resultOf } from './results.js';
+import { settleOnce } from './settlement.js';
+
+/** Gives back one batch of deliveries whose lease has lapsed, and expires those past their deadline. Counts them. */
+export async function recover(engine: Engine, now: number): Promise<number> {
+  const { catalog, store } = engine;
+  const rows = await store.work.overdue();
+  if (rows.some(({ queue }) => !catalog.byId(queue))) await catalog.refresh();
+  const results = rows.map((row) =>
+    resultOf(catalog.byId(row.queue)!, row, { kind: row.token === null ? 'expired' : 'lost' }, { now }),
+  );
+  return (await settleOnce(engine, results)).filter((snag) => snag !== 'busy').length;
+}
