@@ -1,4 +1,5 @@
 import type { Cases } from './case.js';
+import { destinationCases } from './destinations.js';
 import { drainingCases } from './draining.js';
 import { growthCases } from './growth.js';
 import { idle } from './idle.js';
@@ -11,6 +12,7 @@ export const groups: Record<string, Cases> = {
   main: { ...drainingCases, ...publishingCases, ...latencyCases, idle },
   growth: growthCases,
   width: { ...widthCases, ...operatingCases },
+  destinations: destinationCases,
 };
 
 export const cases: Cases = Object.assign({}, ...Object.values(groups));
