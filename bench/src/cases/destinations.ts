@@ -17,7 +17,7 @@ const IN_FLIGHT = 48;
 const FROM = 'Shop <shop@example.com>';
 
 async function startSinks() {
-  const [ports] = await once(fork(new URL('../sinks.js', import.meta.url)), 'message');
+  const [ports] = await once(fork(new URL('../sinks.js', import.meta.url), { execArgv: [] }), 'message');
   const { smtp, http } = ports as SinkPorts;
   // With nodemailer's default of 100 mails a connection, both sides would mostly wait to reconnect.
   return { smtp: { host: '127.0.0.1', port: smtp, maxMessages: 1e6 }, url: `http://127.0.0.1:${http}` };
