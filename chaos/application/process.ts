@@ -1,0 +1,36 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { type OpenOptions, Postrider, PostriderError } from 'postrider';
+import { openJournal } from '../journal.js';
+
+/** What a publisher or a worker is started with. */
+export interface Orders {
+  name: string;
+  database: string;
+  journal: string;
+  seed: number;
+  /** Messages a second, for a publisher. */
+  rate: number;
+  keep?: string;
+}
+
+export const orders: Orders = JSON.parse(process.argv[2]!);
+export const record = openJournal(orders.journal);
+
+/** Resolves when the runner asks this process to stop, or has died. */
+export const dismissed = new Promise((resolve) => process.stdin.on('close', resolve).resume());
+
+export const hasCode = (error: unknown, ...codes: string[]): boolean =>
+  error instanceof PostriderError && codes.includes(error.code);
+
+/** A process can be started in the middle of an outage, and then waits for its end. */
+export async function open(options: Omit<OpenOptions, 'database'> = {}): Promise<Postrider> {
+  while (!process.stdin.closed) {
+    try {
+      return await Postrider.open({ database: orders.database, ...options });
+    } catch (error) {
+      if (!hasCode(error, 'DATABASE_UNAVAILABLE', 'OUTCOME_UNKNOWN')) throw error;
+      await sleep(200);
+    }
+  }
+  process.exit();
+}

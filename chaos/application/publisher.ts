@@ -1,0 +1,78 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Message } from 'postrider';
+import type { Answer } from '../journal.js';
+import { Random } from '../random.js';
+import { compose, type Script, secretOf } from '../workload.js';
+import { connect } from './business.js';
+import { hasCode, open, orders, record } from './process.js';
+
+const CALLERS = 4;
+const LARGEST_BATCH = 40;
+/** How much of a stall is made up for afterwards. */
+const CATCH_UP = 10_000;
+
+const post = await open();
+const transact = connect(orders.database);
+
+function messageOf(script: Script): Message {
+  const { ref, topic, tenant, key, delay } = script;
+  return { topic, data: script, tenant, key, delay, ...(topic === 'code/sent' && { secret: { code: secretOf(ref) } }) };
+}
+
+async function inTransaction(ref: string, scripts: Script[], random: Random): Promise<Answer> {
+  const ending = random.percent(15) ? 'rollback' : 'commit';
+  const linger = random.percent(5) ? random.between(10, 500) : 0;
+  const messages = scripts.map(messageOf);
+  await transact({ table: 'orders', ref, join: (tx) => post.publishMany(messages, { tx }), ending, linger });
+  return ending === 'commit' ? 'committed' : 'rolled back';
+}
+
+/** Takes Postrider at its word when it says that nothing was written. */
+async function once(scripts: Script[]): Promise<Answer> {
+  try {
+    await post.publishMany(scripts.map(messageOf));
+    return 'committed';
+  } catch (error) {
+    if (hasCode(error, 'DATABASE_UNAVAILABLE')) return 'rolled back';
+    throw error;
+  }
+}
+
+/** Repeats a publish with the same idempotency keys until it is confirmed. */
+async function insistently(scripts: Script[]): Promise<Answer> {
+  for (; ; await sleep(100)) {
+    try {
+      await post.publishMany(scripts.map((script) => ({ ...messageOf(script), idempotencyKey: script.ref })));
+      return 'committed';
+    } catch (error) {
+      if (process.stdin.closed || !hasCode(error, 'DATABASE_UNAVAILABLE', 'OUTCOME_UNKNOWN')) throw error;
+    }
+  }
+}
+
+async function publish(batch: string, size: number, random: Random): Promise<void> {
+  const scripts = Array.from({ length: size }, (_, n) => compose(`${batch}.${n}`, random));
+  const joined = random.percent(70);
+  record({ is: 'intent', batch, joined, scripts });
+  try {
+    const send = joined ? () => inTransaction(batch, scripts, random) : random.pick([once, insistently]);
+    record({ is: 'answer', batch, answer: await send(scripts) });
+  } catch (error) {
+    record({ is: 'answer', batch, answer: 'unknown', error: String(error) });
+    await sleep(200);
+  }
+}
+
+async function call(caller: string): Promise<void> {
+  const random = new Random(`${orders.seed} ${caller}`);
+  for (let n = 1, dueAt = Date.now(); !process.stdin.closed; n++) {
+    const size = random.between(1, LARGEST_BATCH);
+    await publish(`${caller}${n}`, size, random);
+    dueAt = Math.max(dueAt, Date.now() - CATCH_UP) + (size * CALLERS * 1000) / orders.rate;
+    await sleep(Math.max(0, dueAt - Date.now()));
+  }
+}
+
+await Promise.all(Array.from({ length: CALLERS }, (_, n) => call(`${orders.name}.${n + 1}.`)));
+await post.close();
+process.exit();

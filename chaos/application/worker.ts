@@ -1,0 +1,55 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { type Delivery, GiveUp } from 'postrider';
+import { type QueueName, queues, type Script, secretOf } from '../workload.js';
+import { connect } from './business.js';
+import { dismissed, open, orders, record } from './process.js';
+
+const post = await open({ queues, keep: orders.keep });
+const transact = connect(orders.database);
+let calls = 0;
+
+async function act({ queue, attempt, secret, complete }: Delivery, script: Script): Promise<void> {
+  const fails = attempt <= (script.failures ?? 0);
+  if (script.takes) await sleep(script.takes);
+  if (queue === 'ledger') {
+    await transact({ table: 'payments', ref: script.ref, join: complete, ending: fails ? 'rollback' : 'commit' });
+  }
+  // Like a careless server, these errors quote the secret.
+  if (fails) throw new Error(`Try again: ${secret?.code}`);
+  if (script.hopeless) throw new GiveUp(`Refused: ${secret?.code}`);
+}
+
+async function handle(delivery: Delivery): Promise<void> {
+  const { id, attempt } = delivery;
+  const script = delivery.data as Script;
+  const { ref } = script;
+  const call = ++calls;
+  const secret = delivery.secret && (delivery.secret.code === secretOf(ref) ? 'own' : 'other');
+  record({ is: 'start', call, id, queue: delivery.queue as QueueName, ref, attempt, secret });
+  try {
+    await act(delivery, script);
+    record({ is: 'end', call, outcome: 'succeeded' });
+  } catch (error) {
+    record({ is: 'end', call, outcome: error instanceof GiveUp ? 'gave up' : 'failed' });
+    throw error;
+  }
+}
+
+/** RSS is read every second. A collection is forced only once a minute, so as to disturb it little. */
+function watchMemory(collect: () => void): void {
+  let seconds = 0;
+  setInterval(() => {
+    const rss = process.memoryUsage.rss();
+    if (++seconds % 60 !== 55) return record({ is: 'memory', rss });
+    collect();
+    record({ is: 'memory', rss, heap: process.memoryUsage().heapUsed });
+  }, 1000);
+}
+
+if (globalThis.gc) watchMemory(globalThis.gc);
+for (const event of ['delivered', 'failed'] as const) post.on(event, ({ id }) => record({ is: 'stored', id }));
+post.work(Object.fromEntries(Object.keys(queues).map((name) => [name, handle])));
+
+await dismissed;
+await post.close();
+process.exit();

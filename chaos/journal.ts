@@ -1,0 +1,32 @@
+import { openSync, readFileSync, writeSync } from 'node:fs';
+import type { QueueName, Script } from './workload.js';
+
+/** What a publisher was told. */
+export type Answer = 'committed' | 'rolled back' | 'unknown';
+export type Outcome = 'succeeded' | 'failed' | 'gave up';
+
+export type Entry =
+  /** Written before anything is sent. A batch that is `joined` goes in a business transaction. */
+  | { is: 'intent'; batch: string; joined: boolean; scripts: Script[] }
+  | { is: 'answer'; batch: string; answer: Answer; error?: string }
+  /** `call` numbers the handler calls of one process. */
+  | { is: 'start'; call: number; id: string; queue: QueueName; ref: string; attempt: number; secret?: 'own' | 'other' }
+  | { is: 'end'; call: number; outcome: Outcome }
+  /** Postrider has said that an attempt's outcome is stored. */
+  | { is: 'stored'; id: string }
+  /** Bytes. The heap is measured only just after a full collection. */
+  | { is: 'memory'; rss: number; heap?: number };
+
+export type Line = Entry & { at: number };
+
+/** Gives a function that adds a line. It returns once the kernel has the line, so SIGKILL cannot lose it. */
+export function openJournal(path: string): (entry: Entry) => void {
+  const file = openSync(path, 'a');
+  return (entry) => void writeSync(file, `${JSON.stringify({ at: Date.now(), ...entry })}\n`);
+}
+
+export function readJournal(path: string): Line[] {
+  // What follows the last line break is nothing, or a line that a kill cut short.
+  const lines = readFileSync(path, 'utf8').split('\n').slice(0, -1);
+  return lines.map((line) => JSON.parse(line));
+}

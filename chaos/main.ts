@@ -1,0 +1,19 @@
+import { readFlags } from './flags.js';
+import { compileApplication } from './fleet.js';
+import { judge } from './report.js';
+import { CAST, run } from './run.js';
+
+const USAGE = `Usage: npm run chaos -- [options]
+
+  --seed N      chooses the faults and the messages (default 1)
+  --minutes M   of load on each store (default 2)
+  --store S     sqlite or postgres (default: one after the other)
+  --rate R      messages a second (default 1000)
+  --gap G       mean seconds between faults (default 5)`;
+
+const { stores, seed, minutes, rate, gap } = readFlags(USAGE, { seed: 1, minutes: 2, rate: 1000, gap: 5 });
+compileApplication();
+for (const store of stores) {
+  const scenario = { ...CAST, store, seed, rate, length: minutes * 60_000, gap: gap * 1000 };
+  judge(`Chaos on ${store}: seed ${seed}, ${minutes} min, ${rate} messages/s`, await run(scenario));
+}
