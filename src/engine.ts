@@ -5,6 +5,7 @@ import type { Schemas } from './publishing/schemas.js';
 import type { Catalog } from './queues/catalog.js';
 import type { Vault } from './secrets.js';
 import type { Store } from './store/store.js';
+import type { Telemetry } from './telemetry.js';
 
 /** What the parts of one open Postrider share. */
 export interface Engine {
@@ -15,6 +16,7 @@ export interface Engine {
   readonly clock: Clock;
   readonly log: Log;
   readonly events: Emitter;
+  readonly telemetry: Telemetry;
   readonly keep: number;
   readonly idempotencyWindow: number;
   /** Throws once `close` has finished with the workers. */

@@ -23,6 +23,7 @@ import { Pull } from './pull/pull.js';
 import { Catalog } from './queues/catalog.js';
 import { Vault } from './secrets.js';
 import { openStore } from './store/open.js';
+import { loadTelemetry } from './telemetry.js';
 import { Dispatcher } from './worker/dispatcher.js';
 import { checkHandlers } from './worker/outlets.js';
 import { type StopOptions, stopOptions, Worker, type WorkOptions, workOptions } from './worker/worker.js';
@@ -92,6 +93,7 @@ export class Postrider<T extends Topics = Topics, Q extends QueueSet = QueueSet>
     );
     const vault = new Vault(checked.secretKeys);
     const log = new Log(checked.logger ?? stderrLogger);
+    const telemetry = await loadTelemetry();
 
     const store = await openStore(database, { schema, migrate, now: () => clock.stored() });
     const parts = {
@@ -102,6 +104,7 @@ export class Postrider<T extends Topics = Topics, Q extends QueueSet = QueueSet>
       vault,
       clock,
       log,
+      telemetry,
       keep,
       idempotencyWindow,
     };

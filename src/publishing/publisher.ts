@@ -77,14 +77,18 @@ export class Publisher {
 
   store(drafts: Draft[], tx?: Transaction): Eventually<Published[]> {
     this.#engine.assertOpen();
-    if (tx === undefined) return drafts.length === 0 ? [] : this.#merger.add(drafts);
-    return andThen(join(this.#engine.store, tx), (joined) =>
-      drafts.length === 0 ? [] : write(this.#engine.catalog, joined, drafts),
-    );
+    return this.#engine.telemetry.send(drafts, (traced) => this.#write(traced, tx));
   }
 
   drain(): Promise<void> {
     return this.#merger.drain();
+  }
+
+  #write(drafts: Draft[], tx: Transaction | undefined): Eventually<Published[]> {
+    if (tx === undefined) return drafts.length === 0 ? [] : this.#merger.add(drafts);
+    return andThen(join(this.#engine.store, tx), (joined) =>
+      drafts.length === 0 ? [] : write(this.#engine.catalog, joined, drafts),
+    );
   }
 
   /** Validates the JSON form, which is what the handler will get. */

@@ -62,7 +62,7 @@ export class Attempt {
       const validating = this.#validate(member);
       if (validating) await validating;
       if (member.over) return;
-      await handler(member.delivery);
+      await this.#crew.engine.telemetry.process(member.delivery, handler);
       this.#succeed(member);
     } catch (thrown) {
       // A handler that throws at once must not end inside the call that started it.
@@ -84,7 +84,9 @@ export class Attempt {
     }
     const members = this.members.filter(({ over }) => !over);
     try {
-      const results = members.length > 0 && (await handler.handle(members.map(({ delivery }) => delivery)));
+      const deliveries = members.map(({ delivery }) => delivery);
+      const results =
+        members.length > 0 && (await this.#crew.engine.telemetry.process(deliveries, (all) => handler.handle(all)));
       if (Array.isArray(results) && results.length !== members.length) {
         throw new Error(`The batch handler gave ${results.length} results for ${members.length} deliveries`);
       }
