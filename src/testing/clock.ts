@@ -2,6 +2,7 @@ import type { Clock, Follower } from '../clock.js';
 import { type Duration, milliseconds } from '../policy/duration.js';
 import { epochOf, type Instant } from '../policy/time.js';
 
+/** The options of a {@link TestClock}. */
 export interface TestClockOptions {
   /** How long, in real time, `advance` waits for a handler before taking it to hang. Default `'2s'`. */
   patience?: Duration;
@@ -9,6 +10,7 @@ export interface TestClockOptions {
 
 /** A clock that stands still until `advance` moves it. Pass it to `Postrider.open` as `clock`. */
 export class TestClock implements Clock {
+  /** The `patience` option, in milliseconds. */
   readonly patience: number;
   readonly #followers = new Set<Follower>();
   readonly #timers = new Set<{ at: number; fire: () => void }>();
