@@ -1,0 +1,106 @@
+import { setMaxListeners } from 'node:events';
+import { type Context, Hono } from 'hono';
+import { check } from '../api/check.js';
+import { type Postrider, PostriderError } from '../index.js';
+import { Log, stderrLogger } from '../log.js';
+import { describe, presentable } from '../policy/text.js';
+import { Access } from './access.js';
+import { Admission } from './admission.js';
+import { readiness, verdict } from './health.js';
+import { Metrics } from './metrics.js';
+import type { Operation } from './operation.js';
+import { about } from './operations/about.js';
+import { deliveries } from './operations/deliveries.js';
+import { endpointOperations } from './operations/endpoints.js';
+import { publish } from './operations/messages.js';
+import { pull } from './operations/pull.js';
+import { queues } from './operations/queues.js';
+import { statistics } from './operations/statistics.js';
+import { type HttpOptions, httpOptions } from './options.js';
+import { Problem, problemResponse, statusOf } from './problems.js';
+
+/** The HTTP API, as a fetch handler. */
+export interface HttpApi {
+  (request: Request): Promise<Response>;
+  /** Answers waiting claims at once and fails `/readyz`. Call it before you stop your server. */
+  close(): void;
+}
+
+/** A `Postrider`, whatever its topics and queues. */
+type AnyPostrider = Pick<Postrider, 'queues' | 'deliveries' | 'statistics' | 'pull'>;
+
+function failure(log: Log, error: Error, { req }: Context): Response {
+  const known = error instanceof Problem || error instanceof PostriderError;
+  if (!(error instanceof Problem) && (!known || statusOf(error.code) >= 500)) {
+    const fields = { method: req.method, path: presentable(req.path), error: presentable(describe(error)) };
+    log.write('error', fields, 'A request failed');
+  }
+  return problemResponse(
+    known ? error : { code: 'INTERNAL', message: "Something went wrong. The server's log says what." },
+  );
+}
+
+/**
+ * Postrider's HTTP API, to mount in an application. It refuses to start without a token or `authorize`.
+ *
+ * @example
+ * app.mount('/postrider', httpApi(post, { token: process.env.POSTRIDER_TOKEN }));
+ */
+export function httpApi(postrider: AnyPostrider, options: HttpOptions): HttpApi {
+  const settings = check(httpOptions, options ?? {}, 'httpApi');
+  const { basePath, endpoints, worker, logger = stderrLogger } = settings;
+  const post = postrider as Postrider;
+  const access = new Access(settings);
+  const admission = new Admission();
+  const metrics = new Metrics(post);
+  const log = new Log(logger);
+  const ready = readiness(post);
+  const ending = new AbortController();
+  setMaxListeners(0, ending.signal);
+  const operations: Operation[] = [
+    ...[publish, pull, deliveries, queues, statistics].flat(),
+    ...(endpoints ? endpointOperations(endpoints) : []),
+    ...about(metrics, () => operations),
+  ];
+
+  async function perform(operation: Operation, { req }: Context): Promise<Response> {
+    const request = req.raw;
+    const scopes = await access.admit(request, operation.scope);
+    const seat = admission.enter(operation.waits ? 'claims' : 'requests');
+    try {
+      const text = operation.route.startsWith('GET') ? '' : await seat.read(request);
+      const name = req.param('name') ?? '';
+      return await operation.answer({ post, request, scopes, name, text, closing: ending.signal });
+    } finally {
+      seat.leave();
+    }
+  }
+
+  const app = new Hono().basePath(basePath);
+  app.get('/healthz', () => verdict(worker?.health().healthy ?? true));
+  app.get('/readyz', async () => verdict(!ending.signal.aborted && (await ready())));
+  for (const operation of operations) {
+    const [method, path] = operation.route.replace(/{\w+}/, ':name').split(' ') as [string, string];
+    app.on(method, path, (context) => perform(operation, context));
+  }
+
+  async function unmatched({ req }: Context): Promise<never> {
+    await access.admit(req.raw);
+    const allowed = ['GET', 'POST', 'PUT', 'PATCH', 'DELETE'].filter(
+      (one) => app.router.match(one, req.path)[0].length > 0,
+    );
+    if (allowed.length === 0) throw new Problem('NOT_FOUND', 'There is no such path. /openapi.json lists them all.');
+    throw new Problem('METHOD_NOT_ALLOWED', `Use ${allowed.join(' or ')} here.`, { allow: allowed.join(', ') });
+  }
+
+  // Hono does not catch what `notFound` throws.
+  app.onError((error, context) => failure(log, error, context));
+  app.notFound((context) => unmatched(context).catch((error) => failure(log, error, context)));
+
+  const close = (): void => {
+    ending.abort();
+    metrics.close();
+    log.flush();
+  };
+  return Object.assign(async (request: Request) => app.fetch(request), { close });
+}

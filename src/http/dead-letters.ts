@@ -1,0 +1,33 @@
+import type { DeliveryFilter, Postrider } from '../index.js';
+import { LIMITS } from './limits.js';
+
+/** A queue's dead deliveries that ended with the same error. */
+interface Group {
+  queue: string;
+  error: string;
+  count: number;
+  lastAt: Date;
+  ids: string[];
+}
+
+/** Groups the newest dead deliveries, the largest group first. `capped` means that there are older ones. */
+export async function groupDeadLetters(
+  post: Postrider,
+  filter: DeliveryFilter,
+): Promise<{ items: Group[]; capped: boolean }> {
+  const groups = new Map<string, Group>();
+  let after: string | undefined;
+  for (let seen = 0; seen === 0 || (after && seen < LIMITS.ids); seen += LIMITS.page) {
+    const page = await post.deliveries.list({ ...filter, state: 'dead', order: 'newest', limit: LIMITS.page, after });
+    for (const { id, queue, history, endedAt } of page.items) {
+      const error = history.findLast((step) => step.error)?.error ?? '';
+      const name = `${queue} ${error}`;
+      const group = groups.get(name) ?? { queue, error, count: 0, lastAt: endedAt!, ids: [] };
+      group.count = group.ids.push(id);
+      if (endedAt! > group.lastAt) group.lastAt = endedAt!;
+      groups.set(name, group);
+    }
+    after = page.next;
+  }
+  return { items: [...groups.values()].sort((a, b) => b.count - a.count), capped: after !== undefined };
+}

@@ -1,0 +1,114 @@
+import { z } from 'zod';
+import { duration, options } from '../../api/check.js';
+import { show } from '../../errors.js';
+import type { DeliveryFilter } from '../../index.js';
+import { groupDeadLetters } from '../dead-letters.js';
+import { LIMITS } from '../limits.js';
+import { jsonResponse, numeric, type Operation, operation } from '../operation.js';
+import { Problem } from '../problems.js';
+import { count, deadGroup, instant, item, items, state } from '../shapes.js';
+import { itemJson } from '../wire.js';
+
+const text = z.string().optional();
+const names = { id: text, messageId: text, queue: text, topic: text, tenant: text, key: text };
+const states = z
+  .union([state, z.array(state)], { error: `Expected one of ${state.options.join(', ')}, or several.` })
+  .optional();
+const times = { since: numeric(instant).optional(), until: numeric(instant).optional() };
+const inQuery = { ...names, ...times, state: states };
+
+const selection = {
+  ...names,
+  state: states,
+  since: instant.optional(),
+  until: instant.optional(),
+  ids: z.array(z.string()).max(LIMITS.ids).optional().describe('Any of these deliveries.'),
+};
+
+const AT_ONCE = 8;
+
+/** Makes a change to each of `ids`, or else to all that the filter matches, and adds up the counts. */
+async function change<Counts extends object>(
+  { ids, ...filter }: DeliveryFilter & { ids?: string[] },
+  apply: (filter: DeliveryFilter) => Promise<Counts>,
+): Promise<Counts> {
+  if (!ids) return apply(filter);
+  if (ids.length === 0 || filter.id !== undefined)
+    throw new Problem('INVALID_FILTER', 'Give either id, or one or more ids.');
+  const total: Record<string, number> = {};
+  for (let at = 0; at < ids.length; at += AT_ONCE) {
+    const results = await Promise.all(ids.slice(at, at + AT_ONCE).map((id) => apply({ ...filter, id })));
+    for (const [name, count] of results.flatMap(Object.entries)) total[name] = (total[name] ?? 0) + count;
+  }
+  return total as Counts;
+}
+
+function bulk(verb: 'cancel' | 'redrive' | 'discard', summary: string, result: z.ZodType): Operation {
+  return operation(
+    { route: `POST /v1/deliveries/${verb}`, summary, scope: 'admin', body: options(selection), result },
+    ({ post, body }) => change<object>(body, (filter) => post.deliveries[verb](filter)),
+  );
+}
+
+export const deliveries: Operation[] = [
+  operation(
+    {
+      route: 'GET /v1/deliveries',
+      summary: 'List deliveries, each with its history',
+      scope: 'read',
+      query: options({
+        ...inQuery,
+        limit: numeric(z.int().min(1).max(LIMITS.page)).optional(),
+        after: text,
+        order: z.enum(['oldest', 'newest']).optional(),
+      }),
+      result: items(item).extend({ next: z.string().nullable().describe('Pass it as after for the next page.') }),
+    },
+    async ({ post, query }) => {
+      const { items, next = null } = await post.deliveries.list(query);
+      return jsonResponse(`{"items":[${items.map(itemJson).join(',')}],"next":${JSON.stringify(next)}}`);
+    },
+  ),
+  operation(
+    {
+      route: 'GET /v1/deliveries/count',
+      summary: 'Count deliveries, up to 100,000',
+      scope: 'read',
+      query: options(inQuery),
+      result: count.extend({ capped: z.boolean() }),
+    },
+    ({ post, query }) => post.deliveries.count(query),
+  ),
+  operation(
+    { route: 'GET /v1/deliveries/{id}', summary: 'Get a delivery', scope: 'read', result: item },
+    async ({ post, name: id }) => {
+      const [found] = (await post.deliveries.list({ id })).items;
+      if (!found) throw new Problem('NOT_FOUND', `There is no delivery ${show(id)}, or it is no longer kept.`);
+      return jsonResponse(itemJson(found));
+    },
+  ),
+  operation(
+    {
+      route: 'GET /v1/dead-letters',
+      summary: 'Group the newest 5,000 dead deliveries by queue and error',
+      scope: 'read',
+      query: options({ ...names, ...times }),
+      result: items(deadGroup).extend({ capped: z.boolean() }),
+    },
+    ({ post, query }) => groupDeadLetters(post, query),
+  ),
+  bulk('cancel', 'Cancel unfinished deliveries', z.object({ cancelled: z.int(), running: z.int() })),
+  bulk('redrive', 'Make dead deliveries due again', count),
+  bulk('discard', 'Delete dead deliveries', count),
+  operation(
+    {
+      route: 'POST /v1/deliveries/reschedule',
+      summary: 'Give waiting deliveries a new due time, by delay or at',
+      scope: 'admin',
+      body: options({ ...selection, delay: duration.optional(), at: instant.optional() }),
+      result: count,
+    },
+    ({ post, body: { delay, at, ...selected } }) =>
+      change(selected, (filter) => post.deliveries.reschedule(filter, { delay: delay!, at })),
+  ),
+];

@@ -1,0 +1,68 @@
+import { z } from 'zod';
+import { duration, options } from '../../api/check.js';
+import type { PullOutcome } from '../../index.js';
+import { LIMITS } from '../limits.js';
+import { jsonResponse, type Operation, operation } from '../operation.js';
+import { items, pulled } from '../shapes.js';
+import { withData } from '../wire.js';
+
+const outcome = z.object({
+  receipt: z.string(),
+  outcome: z.enum(['ack', 'fail', 'give-up', 'snooze']),
+  error: z.string().optional(),
+  note: z.string().optional(),
+  wait: duration.optional(),
+});
+const results = (good: string): z.ZodType => z.object({ results: z.array(z.enum([good, 'cancelled', 'lost'])) });
+
+/** Runs `wait` with a signal that follows the others. `AbortSignal.any` would leak on one that outlives the request. */
+async function untilAborted<T>(signals: AbortSignal[], wait: (signal: AbortSignal) => Promise<T>): Promise<T> {
+  const controller = new AbortController();
+  const abort = (): void => controller.abort();
+  for (const signal of signals) signal.addEventListener('abort', abort);
+  if (signals.some(({ aborted }) => aborted)) abort();
+  try {
+    return await wait(controller.signal);
+  } finally {
+    for (const signal of signals) signal.removeEventListener('abort', abort);
+  }
+}
+
+export const pull: Operation[] = [
+  operation(
+    {
+      route: 'POST /v1/queues/{name}/claim',
+      summary: 'Claim due deliveries, waiting for one if asked to',
+      scope: 'consume',
+      waits: true,
+      body: options({ limit: z.int().min(1).max(LIMITS.page), wait: duration, lease: duration }).partial(),
+      result: items(pulled),
+    },
+    async ({ post, name, body, request, closing }) => {
+      const claimed = await untilAborted([request.signal, closing], (signal) =>
+        post.pull.claim(name, { ...body, signal }),
+      );
+      return jsonResponse(`{"items":[${claimed.map(({ json, ...rest }) => withData(rest, json)).join(',')}]}`);
+    },
+  ),
+  operation(
+    {
+      route: 'POST /v1/claims/settle',
+      summary: 'Acknowledge, fail, give up or snooze claimed deliveries',
+      scope: 'consume',
+      body: options({ outcomes: z.array(outcome).max(LIMITS.batch) }),
+      result: results('stored'),
+    },
+    async ({ post, body }) => ({ results: await post.pull.settle(body.outcomes satisfies PullOutcome[]) }),
+  ),
+  operation(
+    {
+      route: 'POST /v1/claims/extend',
+      summary: 'Start the lease of claimed deliveries afresh',
+      scope: 'consume',
+      body: options({ receipts: z.array(z.string()).max(LIMITS.batch), lease: duration.optional() }),
+      result: results('extended'),
+    },
+    async ({ post, body: { receipts, lease } }) => ({ results: await post.pull.extend(receipts, { lease }) }),
+  ),
+];

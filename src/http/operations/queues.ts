@@ -1,0 +1,76 @@
+import { z } from 'zod';
+import { options } from '../../api/check.js';
+import { show } from '../../errors.js';
+import type { Postrider, QueueOptions } from '../../index.js';
+import { queueOptions } from '../../queues/options.js';
+import { type Operation, operation } from '../operation.js';
+import { Problem } from '../problems.js';
+import { count, instant, items, queue, queueStatus, routing } from '../shapes.js';
+
+/** Settings can hold credentials, so they are never given out. */
+async function shown(post: Postrider, name: string): Promise<z.output<typeof queue>> {
+  const found = await post.queues.get(name);
+  if (!found) throw new Problem('UNKNOWN_QUEUE', `There is no queue ${show(name)}.`);
+  return { name, options: found.options, paused: found.paused };
+}
+
+export const queues: Operation[] = [
+  operation(
+    { route: 'GET /v1/queues', summary: 'List queues with their counts', scope: 'read', result: items(queueStatus) },
+    async ({ post }) => ({ items: await post.queues.list() }),
+  ),
+  operation(
+    { route: 'GET /v1/queues/{name}', summary: "Get a queue's definition", scope: 'read', result: queue },
+    ({ post, name }) => shown(post, name),
+  ),
+  operation(
+    {
+      route: 'PUT /v1/queues/{name}',
+      summary: 'Create a queue or replace its options. Its settings stay unless new ones are given',
+      scope: 'admin',
+      body: queueOptions,
+      result: queue,
+    },
+    async ({ post, name, body }) => {
+      const given = body as QueueOptions;
+      if (await post.queues.get(name)) await post.queues.update(name, ({ settings }) => ({ settings, ...given }));
+      else await post.queues.define(name, given);
+      return shown(post, name);
+    },
+  ),
+  operation(
+    {
+      route: 'DELETE /v1/queues/{name}',
+      summary: 'Remove a queue. With force, its unfinished deliveries are cancelled',
+      scope: 'admin',
+      query: options({ force: z.enum(['true', 'false']).optional() }),
+    },
+    ({ post, name, query }) => post.queues.remove(name, { force: query.force === 'true' }),
+  ),
+  operation({ route: 'POST /v1/queues/{name}/pause', summary: 'Pause a queue', scope: 'admin' }, ({ post, name }) =>
+    post.queues.pause(name),
+  ),
+  operation({ route: 'POST /v1/queues/{name}/resume', summary: 'Lift a pause', scope: 'admin' }, ({ post, name }) =>
+    post.queues.resume(name),
+  ),
+  operation(
+    {
+      route: 'POST /v1/queues/{name}/replay',
+      summary: 'Give a queue the kept messages that it never got',
+      scope: 'admin',
+      body: options({ since: instant.optional() }),
+      result: count,
+    },
+    ({ post, name, body }) => post.queues.replay(name, body),
+  ),
+  operation(
+    {
+      route: 'GET /v1/routing',
+      summary: 'Say where a message would go',
+      scope: 'read',
+      query: options({ topic: z.string(), tenant: z.string().optional() }),
+      result: routing,
+    },
+    ({ post, query }) => post.queues.route(query.topic, query.tenant),
+  ),
+];

@@ -1,0 +1,104 @@
+import { PostriderError, show } from '../errors.js';
+import type { Message } from '../postrider.js';
+import { JsonText } from '../publishing/json.js';
+import { LIMITS } from './limits.js';
+
+/** JSON as it travels. A message's `data` is cut out of the text and pasted into it, and never parsed and rewritten. */
+
+const [QUOTE, BACKSLASH, COLON, COMMA] = [34, 92, 58, 44];
+const [OPEN_OBJECT, CLOSE_OBJECT, OPEN_LIST, CLOSE_LIST] = [123, 125, 91, 93];
+
+/** The position of the quote that ends the string which starts at `start`. */
+function endOfString(text: string, start: number): number {
+  for (let end = text.indexOf('"', start + 1); end !== -1; end = text.indexOf('"', end + 1)) {
+    let before = end - 1;
+    while (text.charCodeAt(before) === BACKSLASH) before--;
+    if ((end - before) % 2 === 1) return end;
+  }
+  return text.length;
+}
+
+const isData = (name: string): boolean => name === '"data"' || (name.includes('\\') && parse(name) === 'data');
+
+/** Calls `found` with the extent of each `data` member that is `level` brackets deep. It refuses deep nesting. */
+function scan(text: string, level: number, found: (start: number, end: number) => void): void {
+  let depth = 0;
+  let nameStart = 0;
+  let nameEnd = 0;
+  let start = -1;
+  for (let at = 0; at < text.length; at++) {
+    const char = text.charCodeAt(at);
+    if (char === QUOTE) {
+      nameStart = at;
+      nameEnd = at = endOfString(text, at);
+    } else if (char === OPEN_OBJECT || char === OPEN_LIST) {
+      if (++depth > LIMITS.nesting)
+        throw new PostriderError('INVALID_DATA', 'The JSON is nested over 100 levels deep.');
+    } else if (char === COLON) {
+      if (depth === level && start === -1 && nameEnd > nameStart && isData(text.slice(nameStart, nameEnd + 1)))
+        start = at + 1;
+      nameEnd = 0;
+    } else if (char === COMMA || char === CLOSE_OBJECT || char === CLOSE_LIST) {
+      if (depth === level && start !== -1) {
+        found(start, at);
+        start = -1;
+      }
+      if (char !== COMMA) depth--;
+    }
+  }
+}
+
+function parse(text: string, original = text): unknown {
+  try {
+    return JSON.parse(text);
+  } catch (error) {
+    // Positions in the complaint must be those of the caller's own text.
+    if (original !== text) parse(original);
+    // V8 quotes the text near the mistake, which may be a secret.
+    const reason = (error as Error).message.replace(/, (\.\.\.)?".*/s, '');
+    throw new PostriderError('INVALID_DATA', `This is not valid JSON: ${reason}.`);
+  }
+}
+
+/** Parses JSON that holds no message. */
+export function parseJson(text: string): unknown {
+  scan(text, -1, () => {});
+  return parse(text);
+}
+
+/** Parses an object, or a list of them, and leaves the `data` of each as text. */
+export function parseKeepingData(text: string): unknown {
+  const cuttings: JsonText[] = [];
+  let rest = '';
+  let from = 0;
+  scan(text, /^\s*\[/.test(text) ? 2 : 1, (start, end) => {
+    rest += text.slice(from, start) + cuttings.length;
+    cuttings.push(new JsonText(text.slice(start, end).trim()));
+    from = end;
+  });
+  const parsed = parse(rest + text.slice(from), text);
+  for (const one of Array.isArray(parsed) ? parsed : [parsed]) {
+    if (one?.data !== undefined) one.data = cuttings[one.data];
+  }
+  return parsed;
+}
+
+/** Other languages write `null` for an option that is not set. The engine checks the rest. */
+export function toMessage(parsed: unknown): Message {
+  if (typeof parsed !== 'object' || parsed === null || Array.isArray(parsed)) {
+    throw new PostriderError('INVALID_OPTION', `A message is an object with "topic" and "data"; got ${show(parsed)}.`);
+  }
+  const message = parsed as Record<string, unknown>;
+  for (const name in message) if (message[name] === null) message[name] = undefined;
+  return parsed as Message;
+}
+
+/** A record's JSON, with `json` as its `data`. */
+export function withData(record: object, json: string): string {
+  return `${JSON.stringify(record).slice(0, -1)},"data":${json}}`;
+}
+
+/** A listed delivery's JSON. Stored text that is damaged shows only in `json`. */
+export function itemJson({ data, ...item }: { data: unknown; json: string }): string {
+  return withData(item, data === undefined ? 'null' : item.json);
+}
