@@ -27,7 +27,7 @@ export class FaultyProxy {
   #targetPort: number;
   #links = new Set<Link>();
   #listener = createServer({ noDelay: true, allowHalfOpen: true }, (client) => this.#link(client));
-  #trap?: { request: RegExp | string; sprung: () => void };
+  #trap?: { request: RegExp | string; spring: (link: Link) => void };
 
   constructor(
     target: string,
@@ -74,9 +74,12 @@ export class FaultyProxy {
 
   /** Forwards the next request that holds this text, then cuts its connection in place of the reply, and resolves. */
   cutAfter(request: RegExp | string): Promise<void> {
-    return new Promise((sprung) => {
-      this.#trap = { request, sprung };
-    });
+    return this.#inPlaceOfReply(request, (link) => link.client.destroy());
+  }
+
+  /** As `cutAfter`, but in place of the reply every open connection falls silent. */
+  swallowAfter(request: RegExp | string): Promise<void> {
+    return this.#inPlaceOfReply(request, () => this.swallow());
   }
 
   async close(): Promise<void> {
@@ -95,15 +98,18 @@ export class FaultyProxy {
     this.#relay(link, server, client, (reply) => (link.loseReply ? link.loseReply() : client.write(reply)));
   }
 
+  #inPlaceOfReply(request: RegExp | string, fault: (link: Link) => unknown): Promise<void> {
+    return new Promise((sprung) => {
+      this.#trap = { request, spring: (link) => sprung(void fault(link)) };
+    });
+  }
+
   #springTrap(link: Link, bytes: Buffer): void {
     if (!this.#trap) return;
-    const { request, sprung } = this.#trap;
+    const { request, spring } = this.#trap;
     if (!(typeof request === 'string' ? bytes.includes(request) : request.test(bytes.toString()))) return;
     this.#trap = undefined;
-    link.loseReply = () => {
-      link.client.destroy();
-      sprung();
-    };
+    link.loseReply = () => spring(link);
   }
 
   /** Passes on what happens at one end, in order and after the latency. */
