@@ -23,7 +23,8 @@ export interface PostgresTransaction {
 
 /** An open SQLite transaction of a library that gives up its handle asynchronously, as an adapter gives it. */
 export interface AsyncSqliteTransaction {
-  handle(): Promise<SqliteDatabase>;
+  /** `opened` is the Database that was given to `Postrider.open`, if one was. */
+  handle(opened: SqliteDatabase | undefined): Promise<SqliteDatabase>;
 }
 
 /** The caller's open transaction. */

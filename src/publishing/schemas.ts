@@ -36,6 +36,8 @@ export class Schemas {
 
   find(topic: string): StandardSchemaV1 | undefined {
     if (this.#exact.size === 0) return undefined;
+    // A catch-all pattern is not meant for the messages that Postrider itself publishes.
+    if (topic.startsWith('postrider/')) return this.#exact.get(topic);
     return this.#exact.get(topic) ?? this.#patterns.find(([expression]) => expression.test(topic))?.[1];
   }
 

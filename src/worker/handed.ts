@@ -36,6 +36,10 @@ export class Handed {
     this.delivery = new HandedDelivery(this, queue.name, contents) as Delivery;
   }
 
+  get watched(): boolean {
+    return this.#controller !== undefined;
+  }
+
   get signal(): AbortSignal {
     this.#controller ??= new AbortController();
     return this.#controller.signal;

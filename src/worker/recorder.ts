@@ -12,7 +12,8 @@ import type { Taken } from './stock.js';
 
 interface Entry extends Result {
   lease: Lease;
-  handed: Handed | undefined;
+  /** Kept only if the handler took its signal, so that a delivery's data can be collected early. */
+  watched: Handed | undefined;
   /** How often it has been put off. */
   tries: number;
   /** An earlier write of it may have committed, so finding it gone is no surprise. */
@@ -63,7 +64,7 @@ export class Recorder {
       decision: undefined,
       letter: undefined,
       lease,
-      handed,
+      watched: handed?.watched ? handed : undefined,
       tries: 0,
       uncertain: false,
     };
@@ -153,7 +154,7 @@ export class Recorder {
       return;
     }
     if (snag === 'lost' && !entry.uncertain) {
-      entry.handed?.abort(new PostriderError('LEASE_LOST', 'The lease was lost before the outcome was stored.'));
+      entry.watched?.abort(new PostriderError('LEASE_LOST', 'The lease was lost before the outcome was stored.'));
       leases.lose(lease);
     } else if (snag !== 'cancelled') {
       if (snag === 'completed') entry.decision = undefined;

@@ -20,19 +20,20 @@ function inLaneOrder(a: Records.Row, b: Records.Row): number {
   return a.rank - b.rank || a.due - b.due || x.length - y.length || (x < y ? -1 : 1);
 }
 
-/** Groups clean deliveries by claim and queue, which one index scan then deletes. */
-function encodeClean(clean: Records.Hold[]): object[] {
-  const groups = new Map<string, { token: string | null; queue: number; messages: string[] }>();
-  let group: ReturnType<typeof groups.get>;
-  for (const { token, queue, message } of clean) {
-    if (group?.token !== token || group.queue !== queue) {
-      const name = `${token}-${queue}`;
-      group = groups.get(name) ?? { token, queue, messages: [] };
-      groups.set(name, group);
-    }
-    group.messages.push(message);
+/** Folds consecutive ids of one claim and queue into ranges, each of which one index scan then deletes. */
+function encodeClean(clean: Records.Hold[]): Record<'tokens' | 'queues' | 'firsts' | 'lasts', string> {
+  const firsts: Records.Hold[] = [];
+  const lasts: string[] = [];
+  for (const hold of clean) {
+    const first = firsts.at(-1);
+    const id = Number(hold.message);
+    const follows = Number.isSafeInteger(id) && id === Number(lasts.at(-1)) + 1;
+    if (follows && first?.token === hold.token && first.queue === hold.queue) lasts.pop();
+    else firsts.push(hold);
+    lasts.push(hold.message);
   }
-  return Array.from(groups.values(), ({ token, queue, messages }) => ({ token, queue, messages: `{${messages}}` }));
+  const list = (field: keyof Records.Hold): string => `{${firsts.map((hold) => hold[field])}}`;
+  return { tokens: list('token'), queues: list('queue'), firsts: list('message'), lasts: `{${lasts}}` };
 }
 
 export class PostgresWork implements WorkStore {
@@ -66,14 +67,15 @@ export class PostgresWork implements WorkStore {
   async settle({ clean, outcomes, letters, close, vacate }: Records.Settlement): Promise<Records.Settled | 'stale'> {
     const { id: store, now } = this.#site;
     const request = {
-      clean: encodeClean(clean),
+      ...encodeClean(clean),
+      clean: clean.length,
       outcomes: outcomes.map((outcome, n) => ({ n: n + 1, ...outcome })),
       version: letters?.version,
       letters: letters && encodePublication(letters, { store, now: now(), lockTimeout: null, notification: null }),
       close: `{${close}}`,
       vacate: `{${vacate}}`,
     };
-    let reply: (Records.Settled & { missed: string[] }) | 'stale';
+    let reply: (Records.Settled & { written: string[] | null }) | 'stale';
     try {
       reply = JSON.parse(await this.#call('settle', request));
     } catch (error) {
@@ -82,10 +84,10 @@ export class PostgresWork implements WorkStore {
     }
     if (reply === 'stale') return reply;
     const snags: Records.Settled['snags'] = reply.snags.map(([n, snag]) => [clean.length + n, snag]);
-    if (reply.missed.length > 0) {
-      const missed = new Set(reply.missed);
+    if (reply.written) {
+      const written = new Set(reply.written);
       clean.forEach(({ message, queue, token }, position) => {
-        if (missed.has(`${message}-${queue}-${token}`)) snags.push([position, 'lost']);
+        if (!written.has(`${message}-${queue}-${token}`)) snags.push([position, 'lost']);
       });
     }
     return { snags, ready: reply.ready };

@@ -28,13 +28,15 @@ class SqliteStore implements Store {
   readonly #own: Session;
   readonly #connection: Connection;
   readonly #options: StoreOptions;
+  readonly #given: SqliteDatabase | undefined;
   readonly #joined = new WeakMap<object, Joined>();
   readonly #listeners = new Set<(wake: Wake) => void>();
   #watch: NodeJS.Timeout | undefined;
   #seenVersion: unknown;
 
-  constructor(own: Session, connection: Connection, options: StoreOptions) {
+  constructor(own: Session, connection: Connection, options: StoreOptions, given: SqliteDatabase | undefined) {
     this.#own = own;
+    this.#given = given;
     this.#connection = connection;
     this.#options = options;
     this.work = sqliteWork(connection);
@@ -58,7 +60,7 @@ class SqliteStore implements Store {
   }
 
   join(tx: Transaction): Eventually<Joined> {
-    if ('handle' in tx) return tx.handle().then((handle) => this.join(handle));
+    if ('handle' in tx) return tx.handle(this.#given).then((handle) => this.join(handle));
     if (!('inTransaction' in tx)) {
       refuse(
         'The database is SQLite, so tx must be a better-sqlite3 Database, or the result of an adapter in postrider/adapters.',
@@ -146,7 +148,7 @@ export async function openSqlite(database: string | SqliteDatabase, options: Sto
       });
     }
     await migrate(connection, options.schema, options.migrate);
-    return new SqliteStore(own, connection, options);
+    return new SqliteStore(own, connection, options, typeof database === 'string' ? undefined : database);
   } catch (error) {
     connection.close();
     throw error;

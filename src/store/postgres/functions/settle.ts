@@ -20,9 +20,7 @@ declare
   input jsonb := request;
   now_ms bigint := ${NOW};
   asked ${s}.outcome[] := array(select o from jsonb_populate_recordset(null::${s}.outcome, input->'outcomes') o);
-  batch record;
-  written bigint[];
-  missed text[] := '{}';
+  written text[];
   endings ${s}.ending[];
   applied integer[];
   cancelled integer[];
@@ -35,22 +33,24 @@ begin
   -- Clean deliveries are deleted without locking them first. If one is locked after all, the whole call gives way.
   perform set_config('lock_timeout', '25', true);
 
-  for batch in select * from jsonb_to_recordset(input->'clean') b(token bigint, queue integer, messages text) loop
+  if input->'clean' > '0' then
     with gone as (
-      delete from ${s}.deliveries d
-      where d.message = any(batch.messages::bigint[]) and d.queue = batch.queue and d.claim = batch.token
-      returning d.message, d.due
+      delete from ${s}.deliveries d using (
+        select unnest((input->>'tokens')::bigint[]) as token, unnest((input->>'queues')::integer[]) as queue,
+          unnest((input->>'firsts')::bigint[]) as first, unnest((input->>'lasts')::bigint[]) as last
+      ) run
+      where d.message between run.first and run.last and d.queue = run.queue and d.claim = run.token
+      returning d.message, d.queue, d.claim, d.due
     ), kept as (
       insert into ${s}.receipts (bucket, ended_at, queue, messages, dues)
-      select message >> 6, now_ms, batch.queue, array_agg(message), array_agg(due) from gone group by 1
+      select message >> 6, now_ms, queue, array_agg(message), array_agg(due) from gone group by 1, 3
+      returning cardinality(messages)
     )
-    select coalesce(array_agg(message), '{}') into written from gone;
-    if cardinality(written) < cardinality(batch.messages::bigint[]) then
-      missed := missed || array(
-        select concat_ws('-', message, batch.queue, batch.token)
-        from unnest(batch.messages::bigint[]) message where message <> all(written));
-    end if;
-  end loop;
+    -- They are named only if some are missing.
+    select case when coalesce(sum(cardinality), 0) < (input->'clean')::integer
+      then array(select concat_ws('-', message, queue, claim) from gone) end
+    into written from kept;
+  end if;
 
   if cardinality(asked) > 0 then
     with locked as (
@@ -90,7 +90,7 @@ begin
 
   delete from ${s}.claims where token = any((input->>'close')::bigint[]);
   if input->>'vacate' <> '{}' then perform ${s}.vacate((input->>'vacate')::bigint[]); end if;
-  return json_build_object('missed', missed, 'snags', snags,
+  return json_build_object('written', written, 'snags', snags,
     'ready', case when keys_moved then ${s}.elect(now_ms - (input->>'now' is null)::integer) else '{}' end);
 end $$;
 `;
