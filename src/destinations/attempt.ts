@@ -9,15 +9,23 @@ export function outsideId(delivery: Delivery): string {
   return `${delivery.id.replace(/[^\w-]/g, '-')}_${delivery.publishedAt.getTime().toString(36)}`;
 }
 
+/** A delivery's signal is made on first use, at a cost that shows beside a quick exchange. So those go without. */
+const UNWATCHED = 25;
+
 /** Calls `stop` when `timeout` milliseconds have passed or the attempt is aborted. Gives a function that calls it off. */
-export function deadline(timeout: number, signal: AbortSignal, stop: (reason: Error) => void): () => void {
-  signal.throwIfAborted();
-  const abort = (): void => stop(signal.reason);
-  const timer = setTimeout(() => stop(new PostriderError('TIMEOUT', `No answer within ${timeout} ms`)), timeout);
-  signal.addEventListener('abort', abort);
+export function deadline(timeout: number, delivery: Delivery, stop: (reason: Error) => void): () => void {
+  let signal: AbortSignal | undefined;
+  const abort = (): void => stop(signal!.reason);
+  const expire = (): void => stop(new PostriderError('TIMEOUT', `No answer within ${timeout} ms`));
+  let timer = setTimeout(() => {
+    timer = setTimeout(expire, Math.max(timeout - UNWATCHED, 0));
+    signal = delivery.signal;
+    if (signal.aborted) abort();
+    else signal.addEventListener('abort', abort);
+  }, UNWATCHED);
   return () => {
     clearTimeout(timer);
-    signal.removeEventListener('abort', abort);
+    signal?.removeEventListener('abort', abort);
   };
 }
 

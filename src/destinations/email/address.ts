@@ -6,9 +6,14 @@ import { GiveUp } from '../../api/verdicts.js';
 export type Address = string | { name?: string | undefined; address: string };
 
 /** An address that is known to be exactly one, spelt as the server will be told it. */
-export interface Contact {
-  name: string;
-  address: string;
+export class Contact {
+  readonly name: string;
+  readonly address: string;
+
+  constructor(name: string, address: string) {
+    this.name = name;
+    this.address = address;
+  }
 }
 
 const LONGEST = 998;
@@ -16,10 +21,11 @@ const speller = new MimeNode();
 
 /** Reads one address, and gives up on anything more or less. */
 export function contact(field: string, given: Address): Contact {
+  if (given instanceof Contact) return given;
   const { name, address: text } = typeof given === 'string' ? { name: '', address: given } : given;
   const [first, second] = text.length <= LONGEST && !/\p{Cc}/u.test(text.trim()) ? addressparser(text) : [];
   const [address] = first?.address && !second ? speller.setEnvelope({ to: first }).getEnvelope().to : [];
-  if (address) return { name: name || first!.name, address };
+  if (address) return new Contact(name || first!.name, address);
   throw new GiveUp(`"${field}" needs exactly one e-mail address in each entry (several are a list), but got: ${text}`);
 }
 

@@ -30,8 +30,7 @@ async function deliver(delivery: Delivery, mail: Outgoing, sender: Sender): Prom
   const { accepted = [], refused = [] } = (delivery.progress ?? {}) as Partial<Progress>;
   const done = new Set([...accepted, ...refused]);
   const recipients = recipientsOf(mail).filter((address) => done.size === 0 || !done.has(fingerprint(address)));
-  const replies =
-    recipients.length > 0 ? repliesTo(recipients, await sender.send(mail, recipients, delivery.signal)) : [];
+  const replies = recipients.length > 0 ? repliesTo(recipients, await sender.send(mail, recipients, delivery)) : [];
 
   const met = (wanted: Fate): string[] => recipients.filter((_, index) => replies[index]!.fate === wanted);
   const say = (...fates: Fate[]): string => redact(summary(replies, ...fates), sender.credentials);
@@ -72,6 +71,8 @@ export function email<D extends Delivery = Delivery>(options: EmailOptions<D>): 
 
   const handler = async (delivery: D): Promise<void> => {
     const composed = compose && check(composedMail, await compose(delivery), 'The result of compose');
+    // Composing may have outlasted the attempt, as when a newer sign-in code replaced this one.
+    if (compose) delivery.signal.throwIfAborted();
     await deliver(delivery, outgoing({ ...render(delivery), ...composed }, outsideId(delivery)), sender);
   };
   return Object.assign(handler, { close: () => sender.close() });

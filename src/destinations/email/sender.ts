@@ -1,4 +1,5 @@
 import { createTransport, type NodemailerError, type SentMessageInfo, type Transporter } from 'nodemailer';
+import type { Delivery } from '../../api/delivery.js';
 import { deadline } from '../attempt.js';
 import { Connections } from '../connections.js';
 import type { Outgoing } from './mail.js';
@@ -38,9 +39,9 @@ export class Sender {
   }
 
   /** Sends to the given recipients only, whatever the headers say. Throws only if the attempt is aborted. */
-  async send(mail: Outgoing, recipients: string[], signal: AbortSignal): Promise<Sent> {
+  async send(mail: Outgoing, recipients: string[], delivery: Delivery): Promise<Sent> {
     const stop = new AbortController();
-    const callOff = deadline(this.#timeout, signal, (reason) => stop.abort(reason));
+    const callOff = deadline(this.#timeout, delivery, (reason) => stop.abort(reason));
     let handedOver = false;
     const watched: Watched = {
       ...mail,
@@ -55,7 +56,7 @@ export class Sender {
     try {
       return { info: await this.#connections.use((transporter) => transporter.sendMail(watched)) };
     } catch (thrown) {
-      signal.throwIfAborted();
+      delivery.signal.throwIfAborted();
       return { error: stop.signal.reason ?? thrown, handedOver };
     } finally {
       callOff();

@@ -59,10 +59,11 @@ function naming<Result>(where: string, code: PostriderError['code'], work: () =>
 
 function compileAddresses(field: string, sources: string | string[] = []): Render<Address[]> {
   const source = [sources].flat().join(',');
-  const render = compile(addressList, field, source);
   if (!HAS_LIQUID.test(source)) {
-    naming('email()', 'INVALID_OPTION', () => entries(source).map((entry) => contact(field, entry)));
+    const fixed = naming('email()', 'INVALID_OPTION', () => entries(source).map((entry) => contact(field, entry)));
+    return () => fixed;
   }
+  const render = compile(addressList, field, source);
   return (scope) => entries(render(scope));
 }
 

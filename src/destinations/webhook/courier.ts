@@ -65,14 +65,18 @@ export class Courier {
     const id = outsideId(delivery);
     const timestamp = String(Math.floor(Date.now() / 1000));
     const body = bodyOf(delivery);
-    const headers = {
+    const signature = sign(keys, id, timestamp, body);
+    const headers = [
       ...target.headers,
-      'webhook-id': id,
-      'webhook-timestamp': timestamp,
-      'webhook-signature': sign(keys, id, timestamp, body),
-    };
+      'webhook-id',
+      id,
+      'webhook-timestamp',
+      timestamp,
+      'webhook-signature',
+      signature,
+    ];
     const request = { origin: target.origin, path: target.path, method: 'POST', headers, body };
-    const reply = await this.#connections.use((agent) => exchange(agent, request, this.#timeout, delivery.signal));
+    const reply = await this.#connections.use((agent) => exchange(agent, request, this.#timeout, delivery));
     if ('error' in reply) {
       delivery.signal.throwIfAborted();
       throw failure(reply, target);

@@ -1,4 +1,5 @@
 import type { Dispatcher } from 'undici';
+import type { Delivery } from '../../api/delivery.js';
 import { deadline } from '../attempt.js';
 
 /** The status decides; the rest of a reply is only for the history, and gets this many bytes and milliseconds. */
@@ -25,21 +26,24 @@ export function exchange(
   dispatcher: Dispatcher,
   request: Dispatcher.DispatchOptions,
   timeout: number,
-  signal: AbortSignal,
+  delivery: Delivery,
 ): Promise<Answer | NoAnswer> {
   return new Promise((resolve) => {
     const chunks: Buffer[] = [];
     let size = 0;
-    let head: Omit<Answer, 'text'> | undefined;
+    let status: number | undefined;
+    let retryAfter: string | undefined;
     let controller: Dispatcher.DispatchController | undefined;
     let patience: NodeJS.Timeout | undefined;
     let stopped: Error | undefined;
+    let finished = false;
 
     const finish = (error?: Error): void => {
+      finished = true;
       callOff();
       clearTimeout(patience);
       const text = Buffer.concat(chunks).toString('utf8', 0, MOST_BYTES);
-      resolve(head ? { ...head, text } : { error: error!, connected: controller !== undefined });
+      resolve(status ? { status, retryAfter, text } : { error: error!, connected: controller !== undefined });
     };
     const stop = (reason: Error): void => {
       stopped = reason;
@@ -50,17 +54,21 @@ export function exchange(
       size += bytes;
       if (size > MOST_BYTES) stop(new Error('The reply is too long'));
     };
-    const callOff = deadline(timeout, signal, stop);
+    const callOff = deadline(timeout, delivery, stop);
 
     dispatcher.dispatch(request, {
       onRequestStart(started) {
         controller = started;
         if (stopped) started.abort(stopped);
       },
-      onResponseStart(_, status, headers) {
-        if (status < 200) return count(INTERIM_BYTES);
-        head = { status, retryAfter: headers['retry-after']?.toString() };
-        patience = setTimeout(() => stop(new Error('The reply is too slow')), BODY_PATIENCE);
+      onResponseStart(_, code, headers) {
+        if (code < 200) return count(INTERIM_BYTES);
+        status = code;
+        retryAfter = headers['retry-after']?.toString();
+        // Most replies come whole, and need no timer.
+        queueMicrotask(() => {
+          if (!finished) patience = setTimeout(() => stop(new Error('The reply is too slow')), BODY_PATIENCE);
+        });
       },
       onResponseData(_, chunk) {
         chunks.push(chunk);

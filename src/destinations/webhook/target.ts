@@ -20,7 +20,8 @@ export const headers = headersWithout(
 export interface Target {
   origin: string;
   path: string;
-  headers: Record<string, string>;
+  /** Names and values in turn. */
+  headers: string[];
   /** What must not be repeated from a reply, longest first. */
   credentials: string[];
 }
@@ -42,7 +43,7 @@ export function targetOf(address: string, extra: Record<string, string> = {}): T
   return {
     origin,
     path: pathname + search,
-    headers: { 'user-agent': 'Postrider', ...given, 'content-type': 'application/json' },
+    headers: Object.entries({ 'user-agent': 'Postrider', ...given, 'content-type': 'application/json' }).flat(),
     credentials: suspects.filter((text) => text.length >= 4).sort((a, b) => b.length - a.length),
   };
 }
