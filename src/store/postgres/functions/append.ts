@@ -10,9 +10,35 @@ export const COLUMNS = [
 
 export type Column = (typeof COLUMNS)[number];
 
-const list = (name: Column): string => `string_to_array(part[${COLUMNS.indexOf(name) + 1}], E'\\x1e', '')`;
+const part = (name: Column): string => `part[${COLUMNS.indexOf(name) + 1}]`;
+const list = (name: Column): string => `string_to_array(${part(name)}, E'\\x1e', '')`;
 const each = (name: Column): string => `unnest(${list(name)})`;
-const given = (name: Column): string => `part[${COLUMNS.indexOf(name) + 1}] <> ''`;
+const only = (name: Column): string => `nullif(${part(name)}, '')`;
+const given = (name: Column): string => `${part(name)} <> ''`;
+
+const insertMessages = (s: string, read: typeof each, id: string): string => `
+  insert into ${s}.messages (id, published_at, due, expires, rank, replaces, queues, topic, tenant, key, headers, data)
+  select id, now_ms, coalesce(at::bigint, now_ms) + coalesce(wait::bigint, 0), coalesce(at::bigint, now_ms) + life::bigint,
+    coalesce(rank::integer, 0), replaces is not null, queues::integer[], topic, coalesce(tenant, ''), key, headers, data
+  from (
+    select ${id} as id, ${read('topic')} as topic, ${read('tenant')} as tenant, ${read('key')} as key,
+      ${read('headers')} as headers, ${read('data')} as data, ${read('rank')} as rank, ${read('at')} as at,
+      ${read('wait')} as wait, ${read('life')} as life, ${read('queues')} as queues, ${read('replaces')} as replaces
+  ) m where id > 0;`;
+
+/** An ordered delivery starts as a timer even when it is due: promotion puts it in line, so publishers take no lock. */
+const insertDeliveries = (s: string, read: typeof each): string => `
+  insert into ${s}.deliveries (message, queue, tenant, key, rank, size, due, expires, stage, secret)
+  select message, queue::integer, coalesce(tenant, ''), key, coalesce(rank::integer, 0), size::integer,
+    base + wait, base + life::bigint, (base + wait <= now_ms and ordered is null)::integer, secret
+  from (
+    select ids[n::integer] as message, coalesce(at::bigint, now_ms) as base, coalesce(delay::bigint, 0) as wait, *
+    from (
+      select ${read('d.n')} as n, ${read('d.queue')} as queue, ${read('d.tenant')} as tenant, ${read('d.key')} as key,
+        ${read('d.rank')} as rank, ${read('d.size')} as size, ${read('d.at')} as at, ${read('d.wait')} as delay,
+        ${read('d.life')} as life, ${read('d.ordered')} as ordered, ${read('d.secret')} as secret
+    ) d
+  ) d where message > 0;`;
 
 /**
  * The function that stores messages. Its text holds columns split by 0x1d, of values split by 0x1e: neither can occur
@@ -86,27 +112,13 @@ begin
     ids := array(select case when n = any(wanted) then id else 0 end from unnest(ids) with ordinality u(id, n));
   end if;
 
-  insert into ${s}.messages (id, published_at, due, expires, rank, replaces, queues, topic, tenant, key, headers, data)
-  select id, now_ms, coalesce(at::bigint, now_ms) + coalesce(wait::bigint, 0), coalesce(at::bigint, now_ms) + life::bigint,
-    coalesce(rank::integer, 0), replaces is not null, queues::integer[], topic, coalesce(tenant, ''), key, headers, data
-  from (
-    select unnest(ids) as id, ${each('topic')} as topic, ${each('tenant')} as tenant, ${each('key')} as key,
-      ${each('headers')} as headers, ${each('data')} as data, ${each('rank')} as rank, ${each('at')} as at,
-      ${each('wait')} as wait, ${each('life')} as life, ${each('queues')} as queues, ${each('replaces')} as replaces
-  ) m where id > 0;
-
-  -- An ordered delivery starts as a timer even when it is due: promotion puts it in line, so publishers take no lock.
-  insert into ${s}.deliveries (message, queue, tenant, key, rank, size, due, expires, stage, secret)
-  select message, queue::integer, coalesce(tenant, ''), key, coalesce(rank::integer, 0), size::integer,
-    base + wait, base + life::bigint, (base + wait <= now_ms and ordered is null)::integer, secret
-  from (
-    select ids[n::integer] as message, coalesce(at::bigint, now_ms) as base, coalesce(delay::bigint, 0) as wait, *
-    from (
-      select ${each('d.n')} as n, ${each('d.queue')} as queue, ${each('d.tenant')} as tenant, ${each('d.key')} as key,
-        ${each('d.rank')} as rank, ${each('d.size')} as size, ${each('d.at')} as at, ${each('d.wait')} as delay,
-        ${each('d.life')} as life, ${each('d.ordered')} as ordered, ${each('d.secret')} as secret
-    ) d
-  ) d where message > 0;
+  -- Setting up the unnesting costs more than inserting one row does, and most transactions publish one message.
+  if header[3] = '1' then${insertMessages(s, only, 'ids[1]')}
+  else${insertMessages(s, each, 'unnest(ids)')}
+  end if;
+  if ${part('d.n')} = '1' then${insertDeliveries(s, only)}
+  else${insertDeliveries(s, each)}
+  end if;
 
   if ${given('replaces')} or ${given('cancels')} then perform ${s}.cancel_earlier(part, ids, now_ms); end if;
   if header[7] is not null then perform pg_notify(header[6], header[7]); end if;
