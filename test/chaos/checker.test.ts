@@ -1,0 +1,193 @@
+import { describe, expect, test } from 'vitest';
+import { check } from '../../chaos/checker/check.js';
+import { recoveries } from '../../chaos/checker/recoveries.js';
+import { Specimen } from './specimen.js';
+
+const DELIVERED = 'every committed message is delivered';
+const EXPLAINED = 'every duplicate has its fault';
+const ROLLED_BACK = 'nothing comes from a rolled-back transaction';
+const ON_TIME = 'nothing is early';
+const ONCE = 'effects happen exactly once';
+const IN_ORDER = 'each key keeps its order';
+const SECRET = 'no secret is left or misplaced';
+
+const published = (script = {}, options = {}) => new Specimen().publish(0, [{ ref: 'a', ...script }], options);
+
+/** Each case is a name, the evidence, and every property that it breaks. */
+function judges(title, cases) {
+  describe(title, () => {
+    for (const [name, evidence, ...broken] of cases) {
+      test(`${broken.length > 0 ? 'finds' : 'accepts'} ${name}`, () => expect(check(evidence).broken).toEqual(broken));
+    }
+  });
+}
+
+const pair = (options) => new Specimen().publish(0, [{ ref: 'a' }, { ref: 'b' }], options);
+const code = () => published({ topic: 'code/sent' });
+
+judges('losses', [
+  ['a delivered message', published().handle(100, 'a')],
+  ['a message that never ran', published(), DELIVERED],
+  ['a failure with no retry', published().handle(100, 'a', { outcome: 'failed' }), DELIVERED],
+  [
+    'a killed attempt with no restart',
+    published().handle(100, 'a', { outcome: null }).strike('kill', 'w1', 105),
+    DELIVERED,
+  ],
+  ['a message that missed one of its queues', code().handle(100, 'a'), DELIVERED],
+  ['a confirmed commit whose business row is gone', published({}, { row: false }).handle(100, 'a'), DELIVERED],
+  ['an unconfirmed commit that left its business row', published({}, { answer: 'unknown', row: true }), DELIVERED],
+  ['a killed publisher that left its business row', published({}, { answer: null, row: true }), DELIVERED],
+  ['none of an unconfirmed batch', pair({ answer: 'unknown', joined: false })],
+  ['half of an unconfirmed batch', pair({ answer: 'unknown', joined: false }).handle(100, 'a'), DELIVERED],
+]);
+
+judges('rollbacks', [
+  ['a rolled-back message that never ran', published({}, { answer: 'rolled back' })],
+  ['a rolled-back message that ran', published({}, { answer: 'rolled back' }).handle(100, 'a'), ROLLED_BACK],
+  ['a refused publish that ran', published({}, { answer: 'rolled back', joined: false }).handle(100, 'a'), ROLLED_BACK],
+  ['a message that ran without its business row', published({}, { answer: 'unknown' }).handle(100, 'a'), ROLLED_BACK],
+  ['a message that nobody published', new Specimen().handle(100, 'a'), ROLLED_BACK],
+  ['a message in the wrong queue', published().handle(100, 'a').handle(100, 'a', { queue: 'steps' }), ROLLED_BACK],
+]);
+
+/** It runs on w1 from 60,000 to 60,010, and again on w2 at 80,000. */
+const twice = (first = {}, second = {}) =>
+  published()
+    .handle(60_000, 'a', { stored: false, ...first })
+    .handle(80_000, 'a', { worker: 'w2', ...second });
+
+judges('duplicates', [
+  ['a retry', twice({ outcome: 'failed' }, { attempt: 2 })],
+  ['one with no fault', twice(), EXPLAINED],
+  ['a failed attempt that was not counted', twice({ outcome: 'failed' }), EXPLAINED],
+  ['a retry of a success', twice({}, { attempt: 2 }), EXPLAINED],
+  ['one whose worker was killed mid-handler', twice({ outcome: null }).strike('kill', 'w1', 70_000)],
+  ['one whose worker was killed before storing', twice().strike('kill', 'w1', 60_012)],
+  ['one whose database was down', twice().strike('crash', null, 59_990, 76_000)],
+  ['one on a swallowed connection', twice().strike('swallow', 'w1', 55_000)],
+  ['one whose fault hit another worker', twice().strike('kill', 'w3', 60_005), EXPLAINED],
+  ['one whose fault hit the later worker', twice().strike('cut', 'w2', 60_005, 79_000), EXPLAINED],
+  ['one whose fault was over before it began', twice().strike('cut', 'w1', 40_000, 58_000), EXPLAINED],
+  ['one whose swallowed connections were long gone', twice().strike('swallow', 'w1', 29_000), EXPLAINED],
+  ['one whose fault came after it was stored', twice({ stored: true }).strike('kill', 'w1', 60_020), EXPLAINED],
+  ['one whose fault came long after it ended', twice().strike('kill', 'w1', 70_000), EXPLAINED],
+  ['one whose fault came after the repeat', twice({ outcome: null }).strike('kill', 'w1', 80_001), EXPLAINED],
+  [
+    'a third run after one fault',
+    twice().strike('kill', 'w1', 60_005).handle(90_000, 'a', { worker: 'w3' }),
+    EXPLAINED,
+  ],
+  ['a message stored twice, fault or not', twice({}, { id: 'copy' }).strike('kill', 'w1', 60_005), EXPLAINED],
+  ['a call that a pause froze before its first line', twice({ stored: true }).strike('pause', 'w2', 44_000, 80_000)],
+  [
+    'a later call of a worker that was paused',
+    twice({ stored: true })
+      .strike('pause', 'w2', 44_000, 70_000)
+      .publish(9, [{ ref: 'b' }])
+      .handle(70_000, 'b', { worker: 'w2' }),
+    EXPLAINED,
+  ],
+]);
+
+const reminder = () => published({ topic: 'cart/left', delay: 500 });
+const failed = () => published().handle(100, 'a', { outcome: 'failed' });
+
+judges('timing', [
+  ['a start at the due time', reminder().handle(1500, 'a', { queue: 'reminders' })],
+  ["a start 1 ms before the message's delay is over", published({ delay: 500 }).handle(499, 'a'), ON_TIME],
+  ["a start 1 ms before the queue's delay is over", reminder().handle(1499, 'a', { queue: 'reminders' }), ON_TIME],
+  ['a retry on time', failed().handle(360, 'a', { attempt: 2 })],
+  ['a retry 1 ms early', failed().handle(359, 'a', { attempt: 2 }), ON_TIME],
+]);
+
+const payment = (payments, ledger = {}) =>
+  Object.assign(published({ topic: 'order/paid' }), { payments })
+    .handle(100, 'a')
+    .handle(100, 'a', { queue: 'ledger', ...ledger });
+
+judges('effects', [
+  ['one', payment(['a'])],
+  ['one whose worker died before logging it', payment(['a'], { outcome: null })],
+  ['two', payment(['a', 'a']), ONCE],
+  ['none', payment([]), ONCE],
+  ['one of no payment', payment(['a', 'b']), ONCE],
+  [
+    'one of a rolled-back payment',
+    Object.assign(published({ topic: 'order/paid' }, { answer: 'rolled back' }), { payments: ['a'] }),
+    ONCE,
+  ],
+]);
+
+const step = (ref, key = 'parcel') => ({ ref, topic: 'parcel/moved', key });
+const steps = { queue: 'steps' };
+const elsewhere = { ...steps, worker: 'w2' };
+const inTurn = (key?) => new Specimen().publish(0, [step('a')]).publish(10, [step('b', key)]);
+const together = () => new Specimen().publish(0, [step('a')], { takes: 20 }).publish(10, [step('b')]);
+const robbed = () =>
+  together()
+    .handle(100, 'a', { ...steps, outcome: null })
+    .strike('kill', 'w1', 105);
+
+judges('order', [
+  ['turns kept', inTurn().handle(100, 'a', steps).handle(200, 'b', steps)],
+  ['a swap', inTurn().handle(100, 'b', steps).handle(200, 'a', steps), IN_ORDER],
+  ['a swap of different keys', inTurn('other').handle(100, 'b', steps).handle(200, 'a', steps)],
+  ['a swap of racing publishes', together().handle(100, 'b', steps).handle(200, 'a', steps)],
+  [
+    'a swap in one batch',
+    new Specimen()
+      .publish(0, [step('a'), step('b')])
+      .handle(100, 'b', steps)
+      .handle(200, 'a', steps),
+    IN_ORDER,
+  ],
+  ['an overlap, even of racing publishes', together().handle(100, 'a', steps).handle(105, 'b', elsewhere), IN_ORDER],
+  ['an overlap with a killed attempt', robbed().handle(16_000, 'b', elsewhere).handle(17_000, 'a', elsewhere)],
+  [
+    'a retry that was overtaken',
+    inTurn()
+      .handle(100, 'a', { ...steps, outcome: 'failed' })
+      .handle(200, 'b', steps)
+      .handle(400, 'a', { ...steps, attempt: 2 }),
+    IN_ORDER,
+  ],
+  [
+    'a duplicate that came after its successor',
+    inTurn()
+      .handle(100, 'a', steps)
+      .strike('kill', 'w1', 111)
+      .handle(200, 'b', elsewhere)
+      .handle(16_000, 'a', elsewhere),
+    IN_ORDER,
+  ],
+]);
+
+const coded = (codes, mail?) =>
+  code().handle(100, 'a', { queue: 'codes', secret: codes }).handle(100, 'a', { secret: mail });
+
+judges('secrets', [
+  ['one that reached only its queue', coded('own')],
+  ['one that was left behind', Object.assign(coded('own'), { leaks: ['shop.db-wal'] }), SECRET],
+  ['one that reached another queue', coded('own', 'own'), SECRET],
+  ["another message's", coded('other'), SECRET],
+  ['one that was erased too soon', coded(undefined), SECRET],
+]);
+
+judges('processes', [
+  ['one that died', Object.assign(new Specimen(), { casualties: ['w1 ended'] }), 'no process dies or hangs by itself'],
+]);
+
+test('recovery times are read from the journals', () => {
+  const evidence = twice({ outcome: null })
+    .strike('kill', 'w1', 62_000)
+    .strike('crash', null, 70_000, 79_000)
+    .publish(10, [{ ref: 'b' }])
+    .strike('swallow', 'w3', 100_000)
+    .handle(117_000, 'b', { worker: 'w3' });
+  expect(Object.values(recoveries(check(evidence)))).toEqual([
+    [{ took: 18_000, disturbed: true }],
+    [{ took: 17_015, disturbed: false }],
+    [{ took: 1015, disturbed: false }],
+  ]);
+});
