@@ -22,7 +22,7 @@ import { Problem, problemResponse, statusOf } from './problems.js';
 /** The HTTP API, as a fetch handler. */
 export interface HttpApi {
   (request: Request): Promise<Response>;
-  /** Answers waiting claims at once and fails `/readyz`. Call it before you stop your server. */
+  /** Answers waiting claims at once, refuses new ones and fails `/readyz`. Call it before you stop your server. */
   close(): void;
 }
 

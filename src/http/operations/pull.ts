@@ -3,6 +3,7 @@ import { duration, options } from '../../api/check.js';
 import type { PullOutcome } from '../../index.js';
 import { LIMITS } from '../limits.js';
 import { jsonResponse, type Operation, operation } from '../operation.js';
+import { Problem } from '../problems.js';
 import { items, pulled } from '../shapes.js';
 import { withData } from '../wire.js';
 
@@ -39,6 +40,8 @@ export const pull: Operation[] = [
       result: items(pulled),
     },
     async ({ post, name, body, request, closing }) => {
+      // An empty answer at once would make consumers spin.
+      if (closing.aborted) throw new Problem('CLOSED', 'The server is stopping. Claim again shortly.');
       const claimed = await untilAborted([request.signal, closing], (signal) =>
         post.pull.claim(name, { ...body, signal }),
       );

@@ -1,0 +1,57 @@
+import { once } from 'node:events';
+import { createInterface } from 'node:readline';
+import type { DeliveryFilter } from '../../admin/filter.js';
+import type { State } from '../../store/reports.js';
+import { withPostrider } from '../config/connection.js';
+import { Failure, MISUSED } from '../failure.js';
+import { type FilterFlags, filterOf } from '../filter.js';
+import { counted, report } from '../output.js';
+
+const CHANGES = {
+  redrive: { states: ['dead'], noun: 'dead delivery', done: 'Redrove' },
+  discard: { states: ['dead'], noun: 'dead delivery', done: 'Discarded' },
+  cancel: { states: ['waiting', 'running'], noun: 'unfinished delivery', done: 'Cancelled' },
+} satisfies Record<string, { states: State[]; noun: string; done: string }>;
+
+async function confirm(action: string): Promise<void> {
+  if (!process.stdin.isTTY) throw new Failure(`This would ${action}. Add --yes to go ahead.`, MISUSED);
+  const terminal = createInterface({
+    input: process.stdin,
+    output: process.stderr,
+    prompt: `This will ${action}. Go ahead? [y/N] `,
+  });
+  terminal.prompt();
+  const [answer = ''] = await Promise.race([once(terminal, 'line'), once(terminal, 'close')]);
+  terminal.close();
+  if (!/^y(es)?$/i.test(answer.trim())) throw new Failure('Nothing was changed.');
+}
+
+/** Redrives, discards or cancels what matches, after showing how much that is. */
+export async function change(verb: keyof typeof CHANGES, flags: FilterFlags & { yes?: boolean }): Promise<void> {
+  const { states, noun, done } = CHANGES[verb];
+  const given = filterOf(flags);
+  if (Object.keys(given).length === 0) {
+    throw new Failure(`Say what to ${verb}, as with --queue or --key. For all, give --state ${states[0]}.`, MISUSED);
+  }
+  const wanted = [given.state ?? states].flat();
+  if (wanted.some((state) => !(states as State[]).includes(state))) {
+    throw new Failure(`${verb} takes only deliveries that are ${states.join(' or ')}.`, MISUSED);
+  }
+  const filter: DeliveryFilter = { ...given, state: wanted };
+
+  await withPostrider(flags, async (post) => {
+    const { count, capped } = await post.deliveries.count(filter);
+    const single = given.id !== undefined;
+    if (count === 0 && single) throw new Failure(`There is no ${noun} ${given.id} that matches.`);
+    if (count > 0 && !single && !flags.yes) await confirm(`${verb} ${capped ? 'over ' : ''}${counted(count, noun)}`);
+    const nothing = verb === 'cancel' ? { cancelled: 0, running: 0 } : { count: 0 };
+    const result = count === 0 ? nothing : await post.deliveries[verb](filter);
+    const changed = Object.values(result).reduce((sum, part) => sum + part);
+    report(flags, result, `${done} ${counted(changed, 'delivery')}.`);
+    if (verb === 'redrive' && changed < count) {
+      throw new Failure(
+        `${counted(count - changed, noun)} could not be redriven. One whose secret has been erased must be published anew.`,
+      );
+    }
+  });
+}

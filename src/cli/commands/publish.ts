@@ -1,0 +1,72 @@
+import { parseKeepingData, toMessage } from '../../http/wire.js';
+import type { Message } from '../../postrider.js';
+import type { MessageOptions } from '../../publishing/draft.js';
+import { JsonText } from '../../publishing/json.js';
+import { type Flags, withPostrider } from '../config/connection.js';
+import { Failure, MISUSED } from '../failure.js';
+import { publishLines } from '../lines/publish.js';
+import type { Line } from '../lines/source.js';
+import { counted, grouped, report, warn } from '../output.js';
+
+interface PublishFlags extends Flags, Omit<MessageOptions, 'headers' | 'secret'> {
+  file?: string;
+  fromLine?: number;
+  header?: string[];
+}
+
+function headersOf(pairs: string[]): Record<string, string> {
+  const split = (pair: string): string[] => {
+    const [, ...nameAndValue] = /^([^=]+)=(.*)$/s.exec(pair) ?? [];
+    if (nameAndValue.length === 0) throw new Failure('Write a header as name=value.', MISUSED);
+    return nameAndValue;
+  };
+  return Object.fromEntries(pairs.map(split));
+}
+
+function optionsOf({ key, tenant, delay, at, ttl, priority, replace, queue, header }: PublishFlags): MessageOptions {
+  const all = { key, tenant, delay, at, ttl, priority, replace, queue, headers: header && headersOf(header) };
+  return Object.fromEntries(Object.entries(all).filter(([, value]) => value !== undefined));
+}
+
+function publishOne(topic: string, json: string, flags: PublishFlags): Promise<void> {
+  const options = { ...optionsOf(flags), idempotencyKey: flags.idempotencyKey };
+  return withPostrider(flags, async (post) => {
+    const published = await post.publish(topic, new JsonText(json), options);
+    const { id, duplicate, deliveries } = published;
+    const queues = deliveries.map(({ queue }) => queue).join(', ');
+    report(
+      flags,
+      published,
+      duplicate ? `Published before, as message ${id}.` : `Published message ${id}${queues && ` to ${queues}`}.`,
+    );
+    if (!duplicate && !queues) warn(`No queue subscribes to "${topic}". The message is kept, and can be replayed.`);
+  });
+}
+
+function publishFile(topic: string | undefined, file: string, flags: PublishFlags): Promise<void> {
+  const options = optionsOf(flags);
+  const messageOf = ({ text, number }: Line): Message => {
+    const message = topic === undefined ? toMessage(parseKeepingData(text)) : { topic, data: new JsonText(text) };
+    for (const [name, value] of Object.entries(options)) message[name as 'key'] ??= value;
+    if (flags.idempotencyKey) message.idempotencyKey ??= `${flags.idempotencyKey}#${number}`;
+    return message;
+  };
+  return withPostrider(flags, async (post) => {
+    const tally = await publishLines(post, file, flags.fromLine ?? 1, messageOf);
+    const repeats = tally.duplicates > 0 ? `, and left out ${grouped(tally.duplicates)} published before` : '';
+    report(flags, tally, `Published ${counted(tally.published, 'message')}${repeats}.`);
+    if (tally.unrouted > 0)
+      warn(`No queue subscribes to ${grouped(tally.unrouted)} of them. They are kept, and can be replayed.`);
+  });
+}
+
+export async function publish(topic: string | undefined, json: string | undefined, flags: PublishFlags): Promise<void> {
+  const file = flags.file ?? (topic === undefined && !process.stdin.isTTY ? '-' : undefined);
+  if (flags.idempotencyKey === '') throw new Failure('--idempotency-key is empty. Is a variable unset?', MISUSED);
+  if (file !== undefined && json === undefined) return publishFile(topic, file, flags);
+  if (file === undefined && json !== undefined) return publishOne(topic!, json, flags);
+  throw new Failure(
+    `Give a topic and its data, as in: publish order/paid '{"id":1}'. Or give --file, with JSON Lines.`,
+    MISUSED,
+  );
+}

@@ -1,0 +1,101 @@
+import { existsSync } from 'node:fs';
+import { dirname, resolve } from 'node:path';
+import { z } from 'zod';
+import { check, options } from '../../api/check.js';
+import { openOptions } from '../../options.js';
+import { Postrider } from '../../postrider.js';
+import { Failure } from '../failure.js';
+import { ConfigFile } from './file.js';
+import { read } from './read.js';
+
+/** The flags that every command with a database takes. */
+export interface Flags {
+  config?: string;
+  database?: string;
+  schema?: string;
+  json?: boolean;
+}
+
+const { schema, secretKeys, idempotencyWindow } = openOptions.shape;
+const NO_DATABASE = "Expected an SQLite file's path or a postgres:// URL. Is a variable unset?";
+const database = z.string({ error: NO_DATABASE }).regex(/\S/, NO_DATABASE);
+
+/** The part of the file that every command reads. */
+export const connectionOptions = options({ database: database.optional(), schema, secretKeys, idempotencyWindow });
+
+/** The keys that only `serve` reads, so that the other commands need none of their variables. */
+export const SERVER_KEYS = [
+  '$schema',
+  'migrate',
+  'keep',
+  'server',
+  'worker',
+  'endpoints',
+  'queues',
+  'schedules',
+] as const;
+
+/** Which database a command works on. */
+export interface Connection {
+  file: ConfigFile;
+  options: z.input<typeof connectionOptions> & { database: string; schema: string };
+  kind: 'sqlite' | 'postgres';
+  /** Without a password. */
+  shown: string;
+  /** No flag, file or variable named one. */
+  defaulted: boolean;
+  /** It is an SQLite file that does not exist. */
+  missing: boolean;
+}
+
+/** The file's top level, with only the keys that `wanted` accepts. */
+export function part({ value }: ConfigFile, wanted: (key: string, value: unknown) => boolean): unknown {
+  if (value?.constructor !== Object) return value;
+  return Object.fromEntries(Object.entries(value).filter(([key, one]) => wanted(key, one)));
+}
+
+export const isServerKey = (key: string): boolean => (SERVER_KEYS as readonly string[]).includes(key);
+
+const isPath = (database: string): boolean => !/^\s*["']?[a-z][a-z\d+.-]+:|^:memory:$/i.test(database);
+
+export function connectionOf(flags: Flags): Connection {
+  const file = ConfigFile.find(flags.config);
+  // The other keys stay in the schema, so that a misspelt one gets the right suggestion.
+  const known = options({
+    ...connectionOptions.shape,
+    ...Object.fromEntries(SERVER_KEYS.map((key) => [key, z.never().optional()])),
+  });
+  const wanted = (key: string): boolean => !isServerKey(key) && !(key === 'database' && flags.database !== undefined);
+  const given = read(file, known, part(file, wanted));
+  const outside = flags.database ?? (given.database ? undefined : process.env.POSTRIDER_DATABASE);
+  const named = check(database.optional(), outside, 'The database') ?? given.database ?? 'postrider.db';
+  const location = isPath(named) ? resolve(outside ? '.' : dirname(file.name), named) : named;
+  const url = isPath(named) ? null : URL.parse(named);
+  return {
+    file,
+    options: { ...given, database: location, schema: check(schema, flags.schema ?? given.schema, '--schema') },
+    kind: /^postgres/i.test(location) ? 'postgres' : 'sqlite',
+    shown: url ? `${url.protocol}//${url.host}${url.pathname}` : /^postgres/i.test(location) ? 'PostgreSQL' : location,
+    defaulted: (outside ?? given.database) === undefined,
+    missing: isPath(named) && !existsSync(location),
+  };
+}
+
+/** Runs a command on a database that exists already, and changes neither its schema nor its queues. */
+export async function withPostrider<T>(
+  flags: Flags,
+  use: (post: Postrider, connection: Connection) => Promise<T>,
+): Promise<T> {
+  const connection = connectionOf(flags);
+  if (connection.missing) {
+    throw new Failure(
+      `There is no database at ${connection.shown}. Name one with --database or --config, or make it with "postrider serve" or "postrider migrate".`,
+    );
+  }
+  const post = await Postrider.open({ ...connection.options, migrate: false });
+  try {
+    return await use(post, connection);
+  } finally {
+    await post.close();
+  }
+}

@@ -1,0 +1,49 @@
+import type { z } from 'zod';
+import type { ConfigFile, Path } from './file.js';
+
+type Issue = z.core.$ZodIssue;
+
+const VARIABLE = /\$(\$?){([^}]*)(}?)/g;
+const NAME_AND_DEFAULT = /^([A-Za-z_]\w*)(?::-(.*))?$/s;
+const NUMBER_OR_BOOLEAN = /^(0|[1-9]\d*)(\.\d+)?$|^true$|^false$/;
+
+function substitute(file: ConfigFile, text: string, path: Path): string {
+  return text.replace(VARIABLE, (whole, escaped, inside, closed) => {
+    if (escaped) return whole.slice(1);
+    const [, name, fallback] = (closed && NAME_AND_DEFAULT.exec(inside)) || [];
+    if (!name) file.refuse(path, `Write a variable as \${NAME} or \${NAME:-default}, and a plain "\${" as "$\${".`);
+    return process.env[name] || (fallback ?? file.refuse(path, `The variable ${name} is not set, or is empty.`));
+  });
+}
+
+/** Fills in variables. They are text, except at the paths where `isTyped` says that text will not do. */
+function filled(file: ConfigFile, value: unknown, path: Path, isTyped: (path: Path) => boolean): unknown {
+  if (path.length > 100) file.refuse(path.slice(0, 4), 'It contains itself, or is nested too deep.');
+  if (Array.isArray(value)) return value.map((one, n) => filled(file, one, [...path, n], isTyped));
+  if (value?.constructor === Object) {
+    return Object.fromEntries(
+      Object.entries(value).map(([key, one]) => [key, filled(file, one, [...path, key], isTyped)]),
+    );
+  }
+  if (typeof value !== 'string') return value;
+  const text = substitute(file, value, path);
+  return text !== value && isTyped(path) && NUMBER_OR_BOOLEAN.test(text) ? JSON.parse(text) : text;
+}
+
+function refuse(file: ConfigFile, issues: Issue[]): never {
+  // A misspelt name also makes the right one missing, and is the better clue.
+  const misspelt = issues.find((issue) => issue.code === 'unrecognized_keys');
+  if (misspelt) file.refuse([...misspelt.path, misspelt.keys[0]!], misspelt.message);
+  const [issue] = issues as [Issue];
+  file.refuse(issue.path, issue.code === 'invalid_key' ? issue.issues[0]!.message : issue.message);
+}
+
+/** `value`, from the file, with its variables filled in and checked by the schema, but otherwise as it was written. */
+export function read<Schema extends z.ZodType>(file: ConfigFile, schema: Schema, value: unknown): z.input<Schema> {
+  const asText = filled(file, value, [], () => false);
+  const refused = new Set(schema.safeParse(asText).error?.issues.map(({ path }) => path.join('\n')));
+  const typed = filled(file, value, [], (path) => refused.has(path.join('\n')));
+  const { error } = schema.safeParse(typed);
+  if (error) refuse(file, error.issues);
+  return typed as z.input<Schema>;
+}

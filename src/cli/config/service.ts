@@ -1,0 +1,51 @@
+import type { z } from 'zod';
+import { checkQueue } from '../../admin/definitions.js';
+import { type BatchHandler, type Handler, PostriderError, type QueueOptions } from '../../index.js';
+import { Schemas } from '../../publishing/schemas.js';
+import { timetable } from '../../publishing/timetable.js';
+import { isServerKey, part } from './connection.js';
+import { destinations } from './destinations.js';
+import type { ConfigFile, Path } from './file.js';
+import { read } from './read.js';
+import { serviceOptions } from './schema.js';
+
+/** What `serve` runs. */
+export interface Service extends Omit<z.input<typeof serviceOptions>, 'queues'> {
+  queues: Record<string, QueueOptions>;
+  handlers: Record<string, Handler | BatchHandler>;
+}
+
+/** Runs a step that uses a part of the file, and blames that part for a refusal. */
+async function at<T>(file: ConfigFile, path: Path, step: () => T): Promise<Awaited<T>> {
+  try {
+    return await step();
+  } catch (error) {
+    if (!(error instanceof PostriderError)) throw error;
+    file.refuse(path, error.message);
+  }
+}
+
+/** Reads and checks everything before the database is touched. */
+export async function serviceOf(file: ConfigFile): Promise<Service> {
+  // A section whose entries are all commented out is null.
+  const given = read(
+    file,
+    serviceOptions,
+    part(file, (key, value) => isServerKey(key) && value !== null),
+  );
+  const service: Service = { ...given, queues: {}, handlers: {} };
+  for (const [name, queue] of Object.entries(given.queues ?? {})) {
+    const options: Record<string, unknown> = { ...queue };
+    for (const [kind, { create }] of Object.entries(destinations)) {
+      if (kind in options)
+        service.handlers[name] = await at(file, ['queues', name, kind], () => create(options[kind] as never));
+      delete options[kind];
+    }
+    service.queues[name] = options as unknown as QueueOptions;
+    await at(file, ['queues', name], () => checkQueue(name, service.queues[name]!));
+  }
+  for (const [name, schedule] of Object.entries(given.schedules ?? {})) {
+    await at(file, ['schedules', name], () => timetable(new Schemas({}), name, schedule));
+  }
+  return service;
+}

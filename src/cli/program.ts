@@ -1,0 +1,132 @@
+import { createRequire } from 'node:module';
+import { Command, InvalidArgumentError, Option } from 'commander';
+import { warn } from './output.js';
+
+const { version } = createRequire(import.meta.url)('../../package.json');
+
+export const program = new Command('postrider')
+  .description('Durable, delayed, fair message delivery on SQLite or PostgreSQL')
+  .version(version)
+  .configureOutput({ outputError: (text) => warn(text.trim().replaceAll('\n', ' ')) })
+  .exitOverride();
+
+function whole(text: string): number {
+  if (!/^-?\d{1,15}$/.test(text)) throw new InvalidArgumentError('Expected a whole number.');
+  return Number(text);
+}
+
+/** A command that works on a database. */
+function command(usage: string, description: string): Command {
+  return program
+    .command(usage)
+    .description(description)
+    .addOption(
+      new Option('-c, --config <file>', 'YAML or JSON (default: postrider.yaml, if it exists)').env('POSTRIDER_CONFIG'),
+    )
+    .option('-d, --database <path-or-url>', "an SQLite file or a postgres:// URL, instead of the configuration's")
+    .option('--schema <name>', 'the PostgreSQL schema or SQLite table prefix')
+    .option('--json', 'print JSON, for scripts');
+}
+
+/** A repeated filter must not silently replace the one before it. */
+function once(text: string, earlier: string | undefined): string {
+  if (earlier !== undefined) throw new InvalidArgumentError('Give it only once.');
+  return text;
+}
+
+const each = (text: string, earlier: string[] = []): string[] => [...earlier, text];
+
+/** A command that works on the deliveries that match a filter. */
+function filtered(usage: string, description: string): Command {
+  return command(usage, description)
+    .optionsGroup('Filter:')
+    .option('-q, --queue <name>', 'in this queue', once)
+    .option('--topic <topic>', 'with exactly this topic', once)
+    .option('--tenant <tenant>', 'of this tenant', once)
+    .option('-k, --key <key>', 'with this key', once)
+    .option('--id <id>', 'this delivery', once)
+    .option('--message-id <id>', 'of this message', once)
+    .option('--state <state>', 'waiting, running, delivered, dead, expired or cancelled; may be repeated', each)
+    .option('--since <time>', 'published since this ISO time, or this long ago, as 2h', once)
+    .option('--until <time>', 'published before this ISO time, or this long ago', once)
+    .optionsGroup('Options:');
+}
+
+// Each command's code is loaded when it runs, so that a look at the queues does not wait for mail and HTTP libraries.
+
+program
+  .command('init [file]')
+  .description('write a starter configuration (default: postrider.yaml)')
+  .action(async (file) => (await import('./commands/init.js')).init(file));
+
+program
+  .command('schema')
+  .description("print the configuration's JSON Schema")
+  .action(async () => (await import('./commands/init.js')).printSchema());
+
+command('serve', 'deliver messages and serve the HTTP API')
+  .option('-p, --port <port>', 'default: 7678', whole)
+  .option('--host <address>', 'default: 127.0.0.1')
+  .option('--check', 'check the configuration and exit')
+  .action(async (flags) => (await import('./commands/serve.js')).serve(flags));
+
+command('publish [topic] [json]', 'publish one message, or JSON Lines')
+  .option('-f, --file <file>', 'JSON Lines, or - for standard input: each a message, or with a topic, its data')
+  .option('--from-line <number>', 'skip the lines before this one', whole)
+  .option('-k, --key <key>', 'the business reference, such as an order')
+  .option('--tenant <tenant>', 'the unit of fairness')
+  .option('--delay <duration>', 'as 30m')
+  .option('--at <time>', 'ISO 8601 with a zone')
+  .option('--ttl <duration>', 'no attempt starts later than this')
+  .option('--priority <number>', 'higher goes first', whole)
+  .option('--replace', 'cancel earlier deliveries with the same topic, tenant and key')
+  .option('--idempotency-key <key>', 'makes a repeat harmless')
+  .option('-H, --header <name=value>', 'may be repeated', each)
+  .option('-q, --queue <name>', 'send to this queue alone')
+  .action(async (topic, json, flags) => (await import('./commands/publish.js')).publish(topic, json, flags));
+
+command('status', 'show each queue and the live workers').action(async (flags) =>
+  (await import('./commands/status.js')).status(flags),
+);
+
+filtered('list', 'list deliveries, newest first')
+  .option('-n, --limit <number>', 'how many', whole, 50)
+  .option('--after <id>', 'go on after this delivery')
+  .addOption(new Option('--order <order>', 'which come first').choices(['newest', 'oldest']).default('newest'))
+  .action(async (flags) => (await import('./commands/list.js')).list(flags));
+
+filtered('show [key-or-id]', "tell a key's or a message's whole story").action(async (reference, flags) =>
+  (await import('./commands/show.js')).show(reference, flags),
+);
+
+filtered('tail', 'follow deliveries as they come and change')
+  .option('-n, --lines <number>', 'how many earlier ones to start with', whole, 10)
+  .action(async (flags) => (await import('./commands/tail.js')).tail(flags));
+
+for (const [verb, description] of [
+  ['redrive', 'make dead deliveries due again'],
+  ['discard', 'delete dead deliveries'],
+  ['cancel', 'cancel unfinished deliveries'],
+] as const) {
+  filtered(verb, description)
+    .option('-y, --yes', 'do not ask first')
+    .action(async (flags) => (await import('./commands/change.js')).change(verb, flags));
+}
+
+for (const [verb, description] of [
+  ['pause', 'stop delivering from a queue, which goes on receiving'],
+  ['resume', 'lift a pause'],
+] as const) {
+  command(`${verb} <queue>`, description).action(async (queue, flags) =>
+    (await import('./commands/pause.js')).setPause(verb, queue, flags),
+  );
+}
+
+command('migrate', "create or update Postrider's tables")
+  .option('--print', 'print the SQL, and connect to nothing')
+  .option('--from <version>', 'with --print: the version that the tables are at (default: 0)', whole)
+  .action(async (flags) => (await import('./commands/migrate.js')).migrate(flags));
+
+command('doctor', 'look for trouble, and exit with 1 if there is some').action(async (flags) =>
+  (await import('./commands/doctor.js')).doctor(flags),
+);
