@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
 import { checkQueue, define } from './admin/definitions.js';
 import { Deliveries } from './admin/deliveries.js';
@@ -45,6 +46,9 @@ export interface RunDueOptions extends WorkOptions {
   /** When to stop. Attempts that are still running then are aborted and given back. */
   timeout?: Duration;
 }
+
+/** The least time that `close` allows for pending publishes. */
+const LAST_PUBLISHES = 250;
 
 const runDueOptions = options({
   ...workOptions.shape,
@@ -98,7 +102,7 @@ export class Postrider<T extends Topics = Topics, Q extends QueueSet = QueueSet>
     const store = await openStore(database, { schema, migrate, now: () => clock.stored() });
     const parts = {
       store,
-      catalog: new Catalog(store),
+      catalog: new Catalog(store, log),
       events: new Emitter(log),
       schemas,
       vault,
@@ -171,16 +175,20 @@ export class Postrider<T extends Topics = Topics, Q extends QueueSet = QueueSet>
   async close(options: StopOptions = {}): Promise<void> {
     const { timeout } = check(stopOptions, options, 'close');
     const stopped = Promise.all(Array.from(this.#dispatchers, (dispatcher) => dispatcher.stop(timeout)));
-    this.#closing ??= this.#close(stopped);
+    this.#closing ??= this.#close(stopped, performance.now() + timeout);
     return this.#closing;
   }
 
-  async #close(stopped: Promise<unknown>): Promise<void> {
+  async #close(stopped: Promise<unknown>, deadline: number): Promise<void> {
     this.#ending.abort();
+    const ticks = this.#schedules.map((schedule) => schedule.stop());
     // Handlers may publish until they have finished.
-    await Promise.all([stopped, ...this.#schedules.map((schedule) => schedule.stop())]);
+    await stopped;
     this.#closed = true;
-    await this.#publisher.drain();
+    const patience = new AbortController();
+    const timeUp = sleep(Math.max(deadline - performance.now(), LAST_PUBLISHES), undefined, patience);
+    await Promise.race([Promise.all([...ticks, this.#publisher.drain()]), timeUp]);
+    patience.abort();
     await this.#engine.store.close();
     this.#engine.log.flush();
   }

@@ -19,6 +19,8 @@ export interface PostgresTransaction {
    * and gives the only row's `result` column.
    */
   call(before: string, argument: string, after: string): Promise<string>;
+  /** Keeps out functions, such as a Knex transaction without its adapter, which also have a `call`. */
+  apply?: undefined;
 }
 
 /** An open SQLite transaction of a library that gives up its handle asynchronously, as an adapter gives it. */

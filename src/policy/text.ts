@@ -1,25 +1,24 @@
 import { inspect } from 'node:util';
 
 const LONGEST_TEXT = 300;
+/** Strings are neither cut nor split, which could leave part of a secret that no longer matches. */
+const WHOLE = { breakLength: Number.POSITIVE_INFINITY, maxStringLength: null };
 
-/** The forms in which a server may echo a secret back. */
+/** The forms in which a secret may be echoed back. */
 function spellings(secret: string): string[] {
-  const html = (quote: string): string =>
-    secret.replaceAll('&', '&amp;').replaceAll('<', '&lt;').replaceAll('>', '&gt;').replaceAll('"', quote);
+  const html = secret.replaceAll('&', '&amp;').replaceAll('<', '&lt;').replaceAll('>', '&gt;');
   const json = JSON.stringify(secret).slice(1, -1);
-  const encoded = (['base64', 'base64url'] as const).map((form) =>
-    Buffer.from(secret).toString(form).replace(/=+$/, ''),
-  );
   const url = secret.toWellFormed();
+  const base64 = (form: BufferEncoding): string => Buffer.from(secret).toString(form).replace(/=+$/, '');
   return [
-    secret,
-    json,
-    json.replaceAll('/', '\\/'),
-    html('&quot;'),
-    html('&#34;'),
-    encodeURIComponent(url),
-    encodeURI(url),
-    ...encoded,
+    ...[secret, json, json.replaceAll('/', '\\/'), inspect(secret, WHOLE).slice(1, -1)],
+    ...['&quot;', '&#34;'].flatMap((quote) =>
+      ["'", '&#39;'].map((apostrophe) => html.replaceAll('"', quote).replaceAll("'", apostrophe)),
+    ),
+    ...[encodeURIComponent(url), encodeURI(url), new URLSearchParams({ '': url }).toString().slice(1)],
+    ...[base64('base64'), base64('base64url')],
+    // The token in a link comes through nearly any encoding, and may be quoted by itself.
+    ...(secret.match(/[\w-]{8,}/g) ?? []).filter((run) => run.length >= 16 || /\d/.test(run)),
   ];
 }
 
@@ -34,21 +33,15 @@ export function presentable(text: string, secret?: Readonly<Record<string, strin
     clean += found ? '[secret]' : text[at];
     at += found?.length ?? 1;
   }
-  return clean
-    .slice(0, LONGEST_TEXT)
-    .replace(/[\ud800-\udbff]$/, '')
-    .replaceAll('\0', '\ufffd')
-    .toWellFormed();
+  const cut = clean.length < LONGEST_TEXT ? clean : clean.slice(0, LONGEST_TEXT).replace(/[\ud800-\udbff]$/, '');
+  return cut.replaceAll('\0', '\ufffd').toWellFormed();
 }
 
 /** Words for anything that can be thrown. */
 export function describe(thrown: unknown): string {
   try {
     if (typeof thrown === 'string') return thrown || 'An empty string was thrown';
-    if (!(thrown instanceof Error)) {
-      // Strings are neither cut nor split, which could leave part of a secret that no longer matches.
-      return inspect(thrown, { depth: 2, breakLength: Number.POSITIVE_INFINITY, maxStringLength: null });
-    }
+    if (!(thrown instanceof Error)) return inspect(thrown, WHOLE);
     const message = String(thrown.message || thrown.name);
     const cause = thrown.cause instanceof Error ? String(thrown.cause.message) : '';
     return message.includes(cause) ? message : `${message}: ${cause}`;

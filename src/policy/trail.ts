@@ -23,9 +23,10 @@ const LONGEST_HISTORY = 50;
 
 /** A damaged trail must not keep its delivery from running. */
 export function readTrail(text: string | null): Trail {
+  if (text === null) return { history: [] };
   try {
-    const trail: Trail = JSON.parse(text ?? '{}');
-    return { ...trail, history: Array.isArray(trail.history) ? trail.history : [] };
+    const trail: Trail = JSON.parse(text);
+    return { ...trail, history: trail.history.filter((step) => typeof step?.at === 'number') };
   } catch {
     return { history: [] };
   }

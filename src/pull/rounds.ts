@@ -68,6 +68,12 @@ export class Rounds {
     }
     const request = { asks: permitted?.asks ?? asks, gate: permitted?.pass ?? null, bytes: CLAIM_BYTES, dueBy: null };
     const { now, rows, result } = await store.work.claim({ ...request, lease, suspects });
+    // What one tenant left of its share goes to those that used theirs up.
+    const hungry = asks.filter((ask) => rows.filter(({ tenant }) => tenant === ask.tenant).length === ask.count);
+    if (result === 'whole' && !limits && rows.length < limit && hungry.length > 0) {
+      const sharers = hungry.slice(0, limit - rows.length).map(({ tenant }) => tenant);
+      rows.push(...(await this.#claim(queue, sharers, limit - rows.length, lease, false)).rows);
+    }
     return { now, rows, retryIn: result === 'refused' ? 0 : Number.POSITIVE_INFINITY };
   }
 }

@@ -1,6 +1,7 @@
 import { unknownName } from '../api/check.js';
 import { PostriderError } from '../errors.js';
 import { andThen, type Eventually } from '../eventually.js';
+import type { Log } from '../log.js';
 import type { CatalogChanges, StoredQueue } from '../store/records.js';
 import type { Store, Writes } from '../store/store.js';
 import { POLL_NOW } from '../store/wakes.js';
@@ -16,11 +17,13 @@ export class Catalog {
   /** Called with each queue that has been defined, changed or removed. */
   readonly watchers = new Set<(queue: Queue) => void>();
   readonly #store: Store;
+  readonly #log: Log;
   readonly #byId = new Map<number, Queue>();
   readonly #byName = new Map<string, Queue>();
   #changing: Promise<unknown> = Promise.resolve();
 
-  constructor(store: Store) {
+  constructor(store: Store, log: Log) {
+    this.#log = log;
     this.#store = store;
   }
 
@@ -70,7 +73,10 @@ export class Catalog {
         const { version } = this;
         const changes = await plan();
         if (changes.length === 0) return;
-        saved = await this.#store.admin.saveQueues(version, changes.map(toWrite));
+        saved = await this.#store.admin.saveQueues(
+          version,
+          changes.map((change) => toWrite(change, this.#byName.get(change.name))),
+        );
       }
       await this.refresh();
       this.#store.announce(POLL_NOW);
@@ -79,9 +85,24 @@ export class Catalog {
     return turn;
   }
 
+  /** One damaged definition must not stop every service. Messages that it misses are kept, and can be replayed. */
+  #read(stored: StoredQueue): Queue {
+    try {
+      return new Queue(stored);
+    } catch (error) {
+      const fields = { queue: stored.name, error: (error as Error).message };
+      this.#log.write(
+        'error',
+        fields,
+        "A queue's stored definition cannot be read, so it is idle until it is defined again",
+      );
+      return new Queue({ ...stored, paused: true, options: '{"subscribe":[]}' });
+    }
+  }
+
   #apply({ version, queues }: CatalogChanges): void {
     if (version <= this.version) return;
-    const changed = queues.filter((stored) => stored.version > this.version).map((stored) => new Queue(stored));
+    const changed = queues.filter((stored) => stored.version > this.version).map((stored) => this.#read(stored));
     for (const queue of changed) {
       this.router.replace(this.#byId.get(queue.id), queue);
       this.#byId.set(queue.id, queue);

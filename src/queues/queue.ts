@@ -8,8 +8,10 @@ export function anchor(tenant: string, prefix: string): string {
   return `${tenant}\x1f${prefix}`;
 }
 
+/** Options that a newer release has written are passed over, so that an upgrade can roll. */
 function rulesOf({ name, options }: Pick<StoredQueue, 'name' | 'options'>): Rules {
-  return check(queueOptions, JSON.parse(options), `Queue "${name}"`);
+  const known = Object.entries(JSON.parse(options)).filter(([option]) => option in queueOptions.in.shape);
+  return check(queueOptions, Object.fromEntries(known), `Queue "${name}"`);
 }
 
 function anchorsOf({ subscribe, cancelOn, tenant = '' }: Rules): string[] {
@@ -17,11 +19,12 @@ function anchorsOf({ subscribe, cancelOn, tenant = '' }: Rules): string[] {
 }
 
 /** Adds the parts of a queue's options that SQL reads. */
-export function toWrite(queue: Omit<StoredQueue, 'id' | 'version'>): QueueWrite {
+export function toWrite(queue: Omit<StoredQueue, 'id' | 'version'>, before: Queue | undefined): QueueWrite {
   const rules = rulesOf(queue);
   const { subscribe, cancelOn, tenant = null, delay, ttl = null, ordered } = rules;
   const matchers = { anchors: anchorsOf(rules), accepts: subscribe.source, cancels: cancelOn?.source ?? null };
-  return { ...queue, ...matchers, tenant, delay, ttl, ordered };
+  const rates = (of?: Rules): string => `${of?.limits?.queue.interval} ${of?.limits?.tenant.interval}`;
+  return { ...queue, ...matchers, tenant, delay, ttl, ordered, rerated: rates(rules) !== rates(before?.rules) };
 }
 
 /** One version of a queue's definition. It never changes: the catalog replaces it. */

@@ -45,6 +45,8 @@ export interface QueueWrite extends Omit<StoredQueue, 'id' | 'version'> {
   delay: number;
   ttl: number | null;
   ordered: boolean;
+  /** A rate has changed, so the waits that the old one imposed no longer hold. */
+  rerated: boolean;
 }
 
 export interface CatalogChanges {

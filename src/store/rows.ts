@@ -31,9 +31,13 @@ export function decodeRow(record: string, token: string | null): Row {
     json: '',
   };
   const rare = field();
-  if (rare !== '') {
-    [row.rank, row.attempts, row.head, row.suspect, row.expires, row.secret, row.trail, row.headers] = JSON.parse(rare);
+  try {
+    if (rare !== '')
+      [row.rank, row.attempts, row.head, row.suspect, row.expires, row.secret, row.trail, row.headers] =
+        JSON.parse(rare);
+    row.json = record.slice(at);
+  } catch {
+    // A damaged name has shifted the fields. With no payload, this row alone is set aside.
   }
-  row.json = record.slice(at);
   return row;
 }

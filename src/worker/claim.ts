@@ -87,7 +87,7 @@ export class Claim {
     let bytes = 0;
     for (const row of rows) {
       if (part?.ask.queue !== row.queue || part.ask.tenant !== row.tenant)
-        part = byLane.get(`${row.queue} ${row.tenant}`)!;
+        part = byLane.get(`${row.queue} ${row.tenant}`) ?? this.#parts[0]!;
       part.rows.push(row);
       bytes += row.json.length;
     }

@@ -18,6 +18,9 @@ const MOST_STOCK = 3000;
 const MOST_OPEN = 8000;
 const MOST_BYTES = 24_000_000;
 
+/** The claim of a suspect. A process has one at a time, from asking until its outcome is stored. */
+let solitary: { claim: Claim; claimer: Claimer } | undefined;
+
 /** Decides which lanes claim how much, and when. */
 export class Claimer {
   /** How many more deliveries it may claim, and the latest due time that it takes. Only `runDue` sets them. */
@@ -34,8 +37,6 @@ export class Claimer {
   readonly #flying: Record<Kind, number> = { needed: 0, ahead: 0 };
   readonly #pause: Alarm;
   #failures = 0;
-  /** The claim of a suspect. There is one at a time, from asking until its outcome is stored. */
-  #solitary: Claim | undefined;
 
   constructor(crew: Crew) {
     this.#crew = crew;
@@ -47,7 +48,7 @@ export class Claimer {
   }
 
   get takesSuspects(): boolean {
-    return this.#solitary === undefined;
+    return solitary === undefined;
   }
 
   review(lane: Lane): void {
@@ -63,13 +64,18 @@ export class Claimer {
 
   /** Notes that a lease has closed or been lost. */
   ended(lease: Lease): void {
-    if (this.#solitary?.lease !== lease) return;
-    this.#solitary = undefined;
+    if (solitary?.claim.lease !== lease) return;
+    solitary = undefined;
     this.#crew.poller.request();
+  }
+
+  stop(): void {
+    if (solitary?.claimer === this) solitary = undefined;
   }
 
   plan(): void {
     if (this.#pause.pending || this.#crew.stopping) return;
+    if (this.#needy.size + this.inFlight === 0) this.failingSince = undefined;
     while (this.#flying.needed < IN_FLIGHT.needed && this.#needy.size > 0 && this.#send('needed', this.#planNeeded()));
     while (this.#flying.ahead < IN_FLIGHT.ahead && this.#hungry.size > 0 && this.#send('ahead', this.#planAhead()));
   }
@@ -81,6 +87,10 @@ export class Claimer {
     let first: Outlet | undefined;
     for (const lane of this.#needy) {
       const { group } = lane;
+      if (group.block.active) {
+        lane.serve(true);
+        continue;
+      }
       if (this.quota <= claim.count) {
         if (this.inFlight + claim.count === 0) lane.rest();
         continue;
@@ -94,7 +104,7 @@ export class Claimer {
         lane.hasSuspect = false;
         claim = new Claim(this.#crew, true);
         claim.add(lane, 1);
-        this.#solitary = claim;
+        solitary = { claim, claimer: this };
         break;
       }
       first ??= group;
@@ -141,7 +151,7 @@ export class Claimer {
       this.#flying[kind]--;
       this.quota += claim.count - claimed;
       this.claimed += claimed;
-      if (claim === this.#solitary && !claim.lease) this.#solitary = undefined;
+      if (claim === solitary?.claim && !claim.lease) solitary = undefined;
       this.#crew.stir();
     });
     return true;

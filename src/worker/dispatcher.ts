@@ -88,7 +88,10 @@ export class Dispatcher implements Crew, Follower {
   async catchUp(): Promise<boolean> {
     const progress = (): number => this.claimer.claimed + this.upkeep.progress + this.poller.progress;
     const start = progress();
-    for (let before = -1; !this.stopping && (before !== progress() || this.poller.paging); ) {
+    for (
+      let before = -1;
+      !this.stopping && (before !== progress() || (this.poller.paging && this.claimer.quota > 0));
+    ) {
       await this.#until(() => this.stopping || !this.#busy());
       before = progress();
       await this.poller.pollNow();
@@ -182,6 +185,7 @@ export class Dispatcher implements Crew, Follower {
     this.#endAt = Math.min(this.#endAt, performance.now() + 2000);
     await byEnd(() => closed && !recorder.busy && !poller.busy && !upkeep.busy);
     recorder.stop();
+    claimer.stop();
     this.leases.stop();
     for (const detach of this.#detach) detach();
   }

@@ -70,15 +70,23 @@ export function reportOf(crew: Crew): Omit<WorkerReport, 'id' | 'host' | 'pid'> 
 }
 
 /** Waiting on purpose, for a pause, a limit or an outage, is not a stall. */
-function dueAge({ open, lanes, queue, outages }: Outlet, now: number): { age: number; excused: boolean } {
+function dueAge(
+  { open, lanes, queue, outages, block, fair, burst }: Outlet,
+  now: number,
+): { age: number; excused: boolean } {
   let age = 0;
   let excused = true;
+  const { limits } = queue.rules;
   for (const lane of open ? lanes.values() : []) {
     if (!lane.ready) continue;
     age = Math.max(age, now - lane.dueSince);
-    excused &&= lane.hold !== undefined;
+    excused &&=
+      lane.hold !== undefined ||
+      lane.block?.active === true ||
+      lane.slots >= (limits?.tenant.concurrency ?? Number.NaN);
   }
-  return { age, excused: excused || queue.rules.limits !== undefined || outages.breaker !== undefined };
+  const capped = block.active || fair + burst >= (limits?.queue.concurrency ?? Number.NaN);
+  return { age, excused: excused || capped || outages.breaker !== undefined };
 }
 
 export function healthOf(crew: Crew, given: HealthOptions): Health {

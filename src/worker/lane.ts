@@ -144,7 +144,7 @@ export class Lane extends Contender {
       while (batch.length < size && this.buffer.size > 0) batch.push(this.#unstock());
       runner.start(this, this.#unreserve(), batch);
     }
-    if (this.asked === 0 && !this.claimable) {
+    if (this.asked === 0 && (!this.claimable || this.group.block.active)) {
       while (this.need >= this.group.batchSize) pools.release(this, this.#unreserve());
     }
     this.review(early);

@@ -4,6 +4,7 @@ import { checkQueueName } from '../policy/names.js';
 import type { Queue } from '../queues/queue.js';
 import type { LaneRef } from '../store/records.js';
 import type { Crew } from './crew.js';
+import type { Lane } from './lane.js';
 import { Outlet } from './outlet.js';
 
 export type HandlerMap = Map<string, Handler | BatchHandler>;
@@ -69,6 +70,14 @@ export class Outlets {
       const outlet = this.byId.get(queue);
       if (outlet?.open) outlet.lane(tenant).wake(now, lanes.length > 32);
     }
+  }
+
+  /** While long attempts fill the burst pool: the lanes that are ready and not claiming, each with its count of wake-ups. */
+  waitingLanes(): [lane: Lane, wakes: number][] {
+    const { used, size } = this.#crew.pools;
+    if (used.burst < size.burst || this.#crew.runner.olderThan(1000) === 0) return [];
+    const lanes = [...this.byId.values()].flatMap((outlet) => [...outlet.lanes.values()]);
+    return lanes.filter(({ ready, asked }) => ready && asked === 0).map((lane) => [lane, lane.wakes]);
   }
 
   async dismiss(): Promise<void> {

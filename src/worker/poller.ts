@@ -112,6 +112,8 @@ export class Poller {
     await undefined;
     const askedAt = performance.now();
     const survey = thorough || askedAt >= this.#surveyAt ? this.#survey() : null;
+    // A lane that waits for a slot does not claim, so only a survey can tell it that others have drained it.
+    const waiting = survey ? outlets.waitingLanes() : [];
     const polled = await engine.store.work.poll(survey);
     this.#crew.setTime(polled.now);
     this.lastGood = performance.now();
@@ -131,6 +133,8 @@ export class Poller {
     if (polled.promoted.length > 0) engine.store.announce(new WakeList().add({ lanes: polled.promoted }));
     if (survey) this.#wakeSurveyed(survey, polled.surveyed);
     this.#wakeSuspect(polled.suspects);
+    for (const [lane, wakes] of waiting)
+      if (lane.wakes === wakes && !lane.group.crowded && lane.group.open) lane.rest();
     upkeep.tend(polled.overdue);
   }
 

@@ -7,8 +7,8 @@ export async function recover(engine: Engine, now: number): Promise<number> {
   const { catalog, store } = engine;
   const rows = await store.work.overdue();
   if (rows.some(({ queue }) => !catalog.byId(queue))) await catalog.refresh();
-  const results = rows.map((row) =>
-    resultOf(catalog.byId(row.queue)!, row, { kind: row.token === null ? 'expired' : 'lost' }, { now }),
-  );
+  const results = rows
+    .filter(({ queue }) => catalog.byId(queue))
+    .map((row) => resultOf(catalog.byId(row.queue)!, row, { kind: row.token === null ? 'expired' : 'lost' }, { now }));
   return (await settleOnce(engine, results)).filter((snag) => snag !== 'busy').length;
 }

@@ -32,9 +32,15 @@ export class PostgresAdmin implements AdminStore {
          select name, bumped.version, ${QUEUE_COLUMNS} from bumped, jsonb_populate_recordset(null::${s}.queues, input->'queues')
          on conflict (name) do update
          set (version, ${QUEUE_COLUMNS}) = (excluded.version, ${QUEUE_COLUMNS.replace(/\w+/g, 'excluded.$&')})
-         returning 1
+         returning id, name
+       ), rerated as (
+         select id from changed where name in (select jsonb_array_elements_text(input->'rerated') from bumped)
+       ), opened as (
+         update ${s}.gates set next_at = 0 where queue in (table rerated)
+       ), opened_for_tenants as (
+         delete from ${s}.tenant_gates where queue in (table rerated)
        )`,
-      { version, queues },
+      { version, queues, rerated: queues.filter(({ rerated }) => rerated).map(({ name }) => name) },
       WRITE,
     );
     return saved > 0;
@@ -156,8 +162,7 @@ export class PostgresAdmin implements AdminStore {
     return this.#read(
       `with asked as (select input, ${NOW} as now_ms from ${INPUT})
        insert into ${this.#site.s}.schedules as known select input->>'name', input->>'spec', now_ms from asked
-       on conflict (name) do update set spec = excluded.spec, last = case when known.spec = excluded.spec
-         then greatest(known.last, (select (input->'slot')::bigint from asked)) else excluded.last end
+       on conflict (name, spec) do update set last = greatest(known.last, (select (input->'slot')::bigint from asked))
        returning json_build_object('now', (select now_ms from asked), 'last', last)`,
       { name, spec, slot },
     );

@@ -1,4 +1,6 @@
 import { randomUUID } from 'node:crypto';
+import { z } from 'zod';
+import { faultOfName } from '../../policy/names.js';
 import type { Wake } from '../records.js';
 import { WakeList } from '../wakes.js';
 import type { Connections } from './connections.js';
@@ -10,6 +12,12 @@ const WATCH_FOR = 2000;
 const PATIENCE = { deadline: 3000, retryFor: 0 };
 /** PostgreSQL refuses a payload of 8,000 bytes. */
 const LONGEST_PAYLOAD = 7900;
+
+const HINT = z.object({
+  lanes: z.array(z.tuple([z.int(), z.string().refine((tenant) => tenant === '' || !faultOfName(tenant))])).optional(),
+  pollIn: z.number().nullish(),
+  cancelled: z.boolean().optional(),
+});
 
 /** Sends wake-ups: at once within this process, and sparingly to the others. */
 export class Announcer {
@@ -54,7 +62,7 @@ export class Announcer {
     try {
       const [sender, hint] = JSON.parse(payload ?? '');
       if (sender === this.#sender) return;
-      wake = new WakeList().add(hint);
+      wake = new WakeList().add(HINT.parse(hint));
     } catch {
       return;
     }

@@ -20,6 +20,10 @@ export const WRITE: Patience = { deadline: 15_000, retryFor: 5000 };
 /** For a write that may touch millions of rows. */
 export const BULK: Patience = { deadline: 600_000, retryFor: 5000 };
 
+const NOT_DURABLE = `current_setting('synchronous_commit') = 'off'`;
+const BEGIN = `begin isolation level read committed; set local idle_in_transaction_session_timeout = 10000;
+  select set_config('synchronous_commit', 'on', true) where ${NOT_DURABLE}`;
+
 /** Every value stays text, whatever parsers the application has installed. */
 const AS_TEXT = { getTypeParser: () => (text: string) => text } as pg.CustomTypesConfig;
 
@@ -63,7 +67,7 @@ export class Connections {
   readonly #busy = new Set<pg.PoolClient>();
   #trusted = new WeakSet<pg.PoolClient>();
   readonly #seen = new WeakSet<pg.PoolClient>();
-  /** The stored functions need a fresh snapshot for each statement, which a stricter default would not give. */
+  /** The database's defaults are not what we rely on: a fresh snapshot for each statement, and durable commits. */
   #needsBegin: boolean | undefined;
 
   constructor(config: pg.PoolConfig, max: number) {
@@ -90,8 +94,8 @@ export class Connections {
   }
 
   async #use<T>(patience: Patience, inTransaction: boolean, work: (run: Run) => Promise<T>): Promise<T> {
-    const giveUpAt = performance.now() + patience.retryFor;
-    for (let pause = 20, tries = 1; ; pause = Math.min(pause * 2, 500), tries++) {
+    const since = performance.now();
+    for (let pause = 5, tries = 1; ; pause = Math.min(pause * 2, 500), tries++) {
       let client: pg.PoolClient | undefined;
       try {
         client = await this.#checkOut();
@@ -105,11 +109,13 @@ export class Connections {
         }
         let failure = classify(error, client !== undefined);
         const suspect = failure === 'broken' || failure === 'unavailable';
-        if (suspect) this.#trusted = new WeakSet();
+        if (suspect && client) this.#trusted = new WeakSet();
         if (client) this.#checkIn(client, suspect || inTransaction || this.#needsBegin !== false);
         const repeat = failure === 'broken' && patience.repeatable;
         if (repeat) failure = 'unavailable';
-        const patient = performance.now() < giveUpAt || (repeat && tries === 1 && patience.retryFor > 0);
+        // A server that takes no more connections may still serve those that are open.
+        const retryFor = !client && this.#pool.totalCount > 0 ? WRITE.retryFor : patience.retryFor;
+        const patient = performance.now() < since + retryFor || (repeat && tries === 1 && patience.retryFor > 0);
         if (failure !== 'unavailable' || !patient || this.#pool.ending) throw explain(error, failure);
         await sleep(pause);
       }
@@ -118,9 +124,11 @@ export class Connections {
 
   async #perform<T>(client: pg.Client, deadline: number, begin: boolean, work: (run: Run) => Promise<T>): Promise<T> {
     const run: Run = (sql, argument) => query(client, deadline, sql, argument);
-    this.#needsBegin ??= (await run('show default_transaction_isolation')) !== 'read committed';
+    this.#needsBegin ??=
+      (await run(`select current_setting('default_transaction_isolation') <> 'read committed' or ${NOT_DURABLE}`)) ===
+      't';
     if (!begin && !this.#needsBegin) return work(run);
-    await run('begin isolation level read committed; set local idle_in_transaction_session_timeout = 10000');
+    await run(BEGIN);
     const result = await work(run);
     await run('commit');
     return result;

@@ -6,6 +6,21 @@ import { query } from './connections.js';
 const CHECK_EVERY = 10_000;
 const LONGEST_PAUSE = 5000;
 
+/** Whether a pooler lends out sessions by the transaction. LISTEN would then stick to one that others use. */
+async function isPooled(client: pg.Client, config: pg.ClientConfig): Promise<boolean> {
+  const backend = (of: pg.Client): Promise<string> => query(of, 5000, 'select pg_backend_pid()');
+  const first = await backend(client);
+  if (first === String((client as { processID?: number }).processID)) return false;
+  // Something stands in between. If it gives each client a session of its own, two never share one or change theirs.
+  const other = new pg.Client(config).on('error', () => {});
+  try {
+    await other.connect();
+    return (await backend(client)) !== first || (await backend(other)) === first || (await backend(client)) !== first;
+  } finally {
+    void other.end();
+  }
+}
+
 /** Keeps one connection listening on a channel until `signal` aborts. It reports nothing: polling does without it. */
 export async function listen(
   config: pg.ClientConfig,
@@ -21,6 +36,10 @@ export async function listen(
     let check: NodeJS.Timeout | undefined;
     try {
       await client.connect();
+      if (await isPooled(client, config)) {
+        signal.removeEventListener('abort', hangUp);
+        return await client.end();
+      }
       await query(client, 5000, `listen "${channel}"`);
       check = setInterval(() => {
         query(client, 5000, 'select').then(() => (pause = 100), hangUp);

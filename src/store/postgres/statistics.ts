@@ -34,7 +34,8 @@ export const statistics = (s: string) => {
 
     backlogs: asJson(`
       select q.id as queue, tenant, count(*) as due from ${QUEUES}, lateral (
-        select tenant from ${s}.deliveries where stage = 1 and queue = q.id and claim is null limit cap) d
+        (select tenant from ${s}.deliveries where stage = 1 and queue = q.id and claim is null limit cap) union all
+        (select tenant from ${s}.deliveries where stage <> 1 and queue = q.id and stage in (0, 2) and due <= now_ms limit cap)) d
       group by 1, 2 order by 3 desc limit ($1::text::jsonb->'limit')::integer`),
 
     upcoming: asJson(`

@@ -143,6 +143,6 @@ create table ${s}.tenant_gates (
   primary key (queue, tenant)
 );
 
-create table ${s}.schedules (name text primary key, spec text not null, last bigint not null);
+create table ${s}.schedules (name text not null, spec text not null, last bigint not null, primary key (name, spec));
 create table ${s}.workers (id text primary key, seen_at bigint not null, breakers integer[] not null, report text not null);
 `;

@@ -10,7 +10,12 @@ import { backlogs, tally, unrouted, upcoming, workers } from './statistics.js';
 
 function saveQueues(db: Session, version: number, queues: QueueWrite[]): boolean {
   if (db.run('update $catalog set version = version + 1 where version = ?', version) === 0) return false;
-  for (const { name, removed, paused, ordered, options, settings } of queues) {
+  for (const { name, removed, paused, ordered, options, settings, rerated } of queues) {
+    if (rerated) {
+      const named = 'queue = (select id from $queues where name = ?)';
+      db.run(`update $gates set next_at = 0 where ${named}`, name);
+      db.run(`delete from $tenant_gates where ${named}`, name);
+    }
     db.run(
       `insert into $queues (name, version, removed, paused, ordered, options, settings) values (?, ?, ?, ?, ?, ?, ?)
        on conflict do update set (version, removed, paused, ordered, options, settings) =
@@ -83,7 +88,7 @@ function schedule(db: Session, name: string, spec: string, slot: number): { now:
   const now = db.now();
   const last = db.value<number>(
     `insert into $schedules values (@name, @spec, @now)
-     on conflict do update set spec = @spec, last = iif(spec = @spec, max(last, @slot), @now) returning last`,
+     on conflict do update set last = max(last, @slot) returning last`,
     { name, spec, slot, now },
   )!;
   return { now, last };

@@ -1,3 +1,4 @@
+import { readTrail } from '../../policy/trail.js';
 import type { LaneRef, Outcome } from '../records.js';
 import type { Cancelled } from '../reports.js';
 import type { Session } from './session.js';
@@ -54,7 +55,7 @@ function eraseSecret(db: Session, message: string, queue: number): void {
 
 /** A trail without the handler's progress, which may quote a secret and which nothing will resume. */
 export function historyOnly(trail: string | null): string | null {
-  return trail && JSON.stringify({ history: JSON.parse(trail).history });
+  return trail && JSON.stringify({ history: readTrail(trail).history });
 }
 
 /** Ends the selected deliveries that wait, and marks those that run. `selection` gives rows of `$deliveries d`. */

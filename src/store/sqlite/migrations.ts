@@ -2,7 +2,7 @@
 const MIGRATIONS: ((p: string) => string)[] = [
   (p) => `
 -- One row. Its version counts changes to queues, and its counters never give an id twice.
-create table ${p}catalog (version integer not null, last_message integer not null, last_token integer not null);
+create table ${p}catalog (version integer not null, last_message integer not null, last_token integer not null) strict;
 insert into ${p}catalog values (0, 0, 0);
 
 create table ${p}queues (
@@ -14,7 +14,7 @@ create table ${p}queues (
   ordered integer not null,
   options text not null,
   settings text
-);
+) strict;
 create index ${p}queues_by_version on ${p}queues (version);
 
 create table ${p}messages (
@@ -30,7 +30,7 @@ create table ${p}messages (
   key text,
   headers text,
   data text not null
-);
+) strict;
 create index ${p}messages_by_key on ${p}messages (key) where key is not null;
 create index ${p}messages_unrouted on ${p}messages (published_at) where queues = '[]';
 
@@ -50,7 +50,7 @@ create table ${p}deliveries (
   has_secret integer not null default 0,
   trail text,
   primary key (message, queue)
-) without rowid;
+) strict, without rowid;
 create index ${p}ready on ${p}deliveries (queue, tenant, rank, due, message) where stage = 1 and claim is null;
 create index ${p}running on ${p}deliveries (queue, tenant) where claim is not null;
 create index ${p}timers on ${p}deliveries (due) where stage = 0;
@@ -61,11 +61,10 @@ create index ${p}by_key on ${p}deliveries (key, tenant, queue, message) where ke
 create unique index ${p}heads on ${p}deliveries (key, tenant, queue) where head;
 
 -- Apart from the deliveries, so that only writes which zero freed space ever move a secret between pages.
-create table ${p}secrets (message integer not null, queue integer not null, secret text not null, primary key (message, queue))
-without rowid;
+create table ${p}secrets (message integer not null, queue integer not null, secret text not null, primary key (message, queue)) strict, without rowid;
 
 -- Leases run on the real clock; until = 0 marks one revoked.
-create table ${p}claims (token integer primary key, until integer not null);
+create table ${p}claims (token integer primary key, until integer not null) strict;
 
 create table ${p}ended (
   message integer not null,
@@ -79,20 +78,19 @@ create table ${p}ended (
   had_secret integer not null,
   trail text,
   primary key (message, queue)
-) without rowid;
+) strict, without rowid;
 create index ${p}ended_by_queue on ${p}ended (queue, state);
 create index ${p}ended_dead on ${p}ended (message, queue) where state = 'dead';
 create index ${p}ended_prunable on ${p}ended (ended_at) where state <> 'dead';
 
-create table ${p}scopes (scope text primary key, message integer not null, expires integer not null) without rowid;
+create table ${p}scopes (scope text primary key, message integer not null, expires integer not null) strict, without rowid;
 create index ${p}scopes_by_expiry on ${p}scopes (expires);
 
-create table ${p}gates (queue integer primary key, version integer not null, next_at real not null);
-create table ${p}tenant_gates (queue integer not null, tenant text not null, next_at real not null, primary key (queue, tenant))
-without rowid;
+create table ${p}gates (queue integer primary key, version integer not null, next_at real not null) strict;
+create table ${p}tenant_gates (queue integer not null, tenant text not null, next_at real not null, primary key (queue, tenant)) strict, without rowid;
 
-create table ${p}schedules (name text primary key, spec text not null, last integer not null);
-create table ${p}workers (id text primary key, seen_at integer not null, breakers text not null, report text not null);
+create table ${p}schedules (name text not null, spec text not null, last integer not null, primary key (name, spec)) strict;
+create table ${p}workers (id text primary key, seen_at integer not null, breakers text not null, report text not null) strict;
 `,
 ];
 

@@ -30,9 +30,11 @@ export function tally(db: Session, queues: number[], cap: number): Tally[] {
 }
 
 export function backlogs(db: Session, queues: number[], cap: number, limit: number): Backlog[] {
-  const sql = `select queue, tenant, count(*) as due from (select queue, tenant ${READY} limit @cap)
+  const sql = `select queue, tenant, count(*) as due from (
+    select * from (select queue, tenant ${READY} limit @cap) union all
+    select * from (select queue, tenant ${UNREADY} and stage in (0, 2) and due <= @now limit @cap))
     group by tenant order by 3 desc limit @limit`;
-  const all = queues.flatMap((queue) => db.rows<Backlog>(sql, { queue, cap, limit }));
+  const all = queues.flatMap((queue) => db.rows<Backlog>(sql, { queue, cap, limit, now: db.now() }));
   return all.sort((a, b) => b.due - a.due).slice(0, limit);
 }
 

@@ -1,11 +1,11 @@
 import { FIXED_PLANS, NOW, REAL_NOW } from './plans.js';
 
-/** A delivery `d` and its message `m` as `decodeRow` reads them. A damaged payload cannot run into the next record. */
-export const RECORD = `concat(d.message, E'\\x1f', d.queue, E'\\x1f', d.due, E'\\x1f', m.published_at, E'\\x1f',
+/** A delivery `d` and its message `m` as `decodeRow` reads them. A damaged one cannot run into the next record. */
+export const RECORD = `replace(concat(d.message, E'\\x1f', d.queue, E'\\x1f', d.due, E'\\x1f', m.published_at, E'\\x1f',
   d.tenant, E'\\x1f', d.key, E'\\x1f', m.topic, E'\\x1f',
   case when d.rank <> 0 or d.attempts <> 0 or d.head or d.stage <> 1 or num_nonnulls(d.expires, d.secret, d.trail, m.headers) > 0
     then json_build_array(d.rank, d.attempts, d.head, d.stage = 3, d.expires, d.secret, d.trail, m.headers) end,
-  E'\\x1f', replace(m.data, E'\\x1e', E'\\x1f'))`;
+  E'\\x1f', m.data), E'\\x1e', E'\\x1f')`;
 
 const ASKS = `jsonb_to_recordset(input->'asks')
   a(queue integer, version integer, tenant text, count integer, rank integer, due bigint, message bigint)`;

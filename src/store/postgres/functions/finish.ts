@@ -1,5 +1,8 @@
 import { FIXED_PLANS, NOW } from './plans.js';
 
+/** A trail without the handler's progress, which may quote a secret. A pattern, unlike a parser, cannot fail. */
+export const WITHOUT_PROGRESS = String.raw`regexp_replace(trail, E',"progress":"([^"\\\\]|\\\\.)*"', '')`;
+
 /** The functions that end deliveries. */
 export const finish = (s: string): string => `
 create type ${s}.ending as (message bigint, queue integer, state text, attempts integer, trail text, claim bigint);
@@ -34,7 +37,7 @@ begin
     where d.message = l.message and d.queue = l.queue and l.claim is not null
   )
   select array_agg((message, queue, 'cancelled', attempts,
-      case when secret is null then trail else json_build_object('history', trail::json->'history')::text end,
+      ${WITHOUT_PROGRESS},
       null)::${s}.ending) filter (where claim is null),
     count(claim)
   into endings, running from locked;

@@ -1,3 +1,4 @@
+import { WITHOUT_PROGRESS } from './finish.js';
 import { FIXED_PLANS, NOW } from './plans.js';
 
 /** The function through which every outcome is written. */
@@ -66,7 +67,7 @@ begin
       from locked o where d.message = o.message and d.queue = o.queue and o.state = 'waiting' and not o.overruled
     )
     select array_agg((message, queue, case when overruled then 'cancelled' else state end, attempts,
-        case when overruled then json_build_object('history', trail::json->'history')::text else trail end,
+        case when overruled then ${WITHOUT_PROGRESS} else trail end,
         null)::${s}.ending) filter (where state <> 'waiting' or overruled),
       coalesce(array_agg(n) filter (where not overruled), '{}'), coalesce(array_agg(n) filter (where overruled), '{}'),
       bool_or(head)
