@@ -62,7 +62,7 @@ export class Emitter {
   }
 
   emit<Name extends keyof Events>(name: Name, event: Events[Name]): void {
-    for (const listener of this.#listeners[name]) {
+    for (const listener of [...this.#listeners[name]]) {
       try {
         const result = listener(event);
         if (result instanceof Promise) result.catch((error) => this.#complain(name, error));

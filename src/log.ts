@@ -59,7 +59,8 @@ export class Log {
 
   #pass(level: Level, fields: object, message: string): void {
     try {
-      this.#logger[level](fields, message);
+      const result: unknown = this.#logger[level](fields, message);
+      if (result instanceof Promise) result.catch(() => {});
     } catch {
       // There is nowhere left to report it.
     }

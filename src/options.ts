@@ -65,7 +65,13 @@ export const openOptions = options({
     .string()
     .regex(/^[a-z_][a-z\d_]{0,49}$/i, 'Expected up to 50 letters, digits or underscores.')
     .default('postrider'),
-  queues: z.record(z.string(), z.custom<QueueOptions>()).default({}),
+  // Each is checked by itself, under its own name.
+  queues: z
+    .custom<QueueSet>(
+      (queues) => Object.prototype.toString.call(queues) === '[object Object]',
+      'Expected an object of queues by name.',
+    )
+    .default({}),
   topics: z
     .record(z.string(), having<Topics[string]>(['~standard'], 'Expected a Standard Schema, such as one from Zod.'))
     .default({}),

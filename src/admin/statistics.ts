@@ -4,6 +4,7 @@ import type { Engine } from '../engine.js';
 import type { Duration } from '../policy/duration.js';
 import type { Schedule } from '../publishing/schedule.js';
 import type { Unrouted } from '../store/reports.js';
+import type { AdminStore } from '../store/store.js';
 import type { WorkerReport } from '../worker/health.js';
 import { capFor } from './queues.js';
 
@@ -46,7 +47,7 @@ export class Statistics {
 
   /** The workers, in any process, that have reported in the last 20 seconds. */
   async workers(): Promise<WorkerStatus[]> {
-    return (await this.#engine.store.admin.workers()).map(({ age, report }) => ({ ...JSON.parse(report), age }));
+    return (await this.#admin.workers()).map(({ age, report }) => ({ ...JSON.parse(report), age }));
   }
 
   /** The lanes with the most due deliveries. */
@@ -55,7 +56,7 @@ export class Statistics {
   ): Promise<{ queue: string; tenant: string | undefined; due: number }[]> {
     const { limit } = check(backlogOptions, options, 'statistics.backlogs');
     const ids = await this.#queueIds();
-    const lanes = await this.#engine.store.admin.backlogs(ids, capFor(ids.length), limit);
+    const lanes = await this.#admin.backlogs(ids, capFor(ids.length), limit);
     return lanes.map(({ queue, tenant, due }) => ({ queue: this.#nameOf(queue), tenant: tenant || undefined, due }));
   }
 
@@ -65,7 +66,7 @@ export class Statistics {
   ): Promise<{ queue: string; at: Date; count: number }[]> {
     const { step, span } = check(upcomingOptions, options, 'statistics.upcoming');
     const ids = await this.#queueIds();
-    const spans = await this.#engine.store.admin.upcoming(ids, capFor(ids.length), step, span);
+    const spans = await this.#admin.upcoming(ids, capFor(ids.length), step, span);
     return spans.map(({ queue, at, count }) => ({ queue: this.#nameOf(queue), at: new Date(at), count }));
   }
 
@@ -78,16 +79,22 @@ export class Statistics {
   }
 
   /** Kept messages that matched no queue, by topic, among the latest 100,000. */
-  unrouted(): Promise<Unrouted[]> {
-    return this.#engine.store.admin.unrouted(MOST_COUNTED);
+  async unrouted(): Promise<Unrouted[]> {
+    return this.#admin.unrouted(MOST_COUNTED);
   }
 
   /** Looks for unencrypted secrets and old snapshots. */
-  inspect(): Promise<Inspection> {
-    return this.#engine.store.admin.inspect(1000);
+  async inspect(): Promise<Inspection> {
+    return this.#admin.inspect(1000);
+  }
+
+  get #admin(): AdminStore {
+    this.#engine.assertOpen();
+    return this.#engine.store.admin;
   }
 
   async #queueIds(): Promise<number[]> {
+    this.#engine.assertOpen();
     await this.#engine.catalog.refresh();
     return this.#engine.catalog.all().map(({ id }) => id);
   }

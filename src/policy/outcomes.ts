@@ -46,9 +46,10 @@ const LOSSES_ALONE = 3;
 const LONGEST_OUTAGE = 3 * 86_400_000;
 const MOST_ATTEMPTS = 2 ** 31 - 1;
 
-/** Whether an outage is this delivery's own: its lane has succeeded since it last met one. */
-export function isOwnOutage({ trail }: Before, lastSuccess: number): boolean {
-  return lastSuccess > (readTrail(trail).outage?.at ?? Number.POSITIVE_INFINITY);
+/** Whether an outage is this delivery's own: its lane has succeeded since it last met one, which no other confirmed. */
+export function isOwnOutage({ trail }: Before, lane: { lastSuccess: number; lastRealOutage: number }): boolean {
+  const at = readTrail(trail).outage?.at ?? Number.POSITIVE_INFINITY;
+  return lane.lastSuccess > at && lane.lastRealOutage < at;
 }
 
 /** A delivery's next state. */
@@ -80,7 +81,7 @@ export function decide(before: Before, verdict: Verdict, { now, retry, note, ...
   const fail = (error: string, wait = backoff(retry, spent), kept?: Partial<Trail>): Decision =>
     spent >= retry.attempts
       ? write('dead', { outcome: 'dead', error }, { attempts: spent })
-      : write('waiting', { outcome: 'failed', error }, { attempts: spent, wait }, kept);
+      : write('waiting', { outcome: 'failed', error }, { attempts: spent, wait: Math.max(wait, 1) }, kept);
   const untouched = { state: 'waiting', attempts: before.attempts, step: undefined } as const;
 
   switch (verdict.kind) {

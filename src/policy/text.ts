@@ -37,13 +37,18 @@ export function presentable(text: string, secret?: Readonly<Record<string, strin
   return cut.replaceAll('\0', '\ufffd').toWellFormed();
 }
 
+/** Node reports a refused connection to a name with several addresses as an AggregateError with no message. */
+function messageOf(error: Error): string {
+  return String(error.message || (error as AggregateError).errors?.[0]?.message || error.name);
+}
+
 /** Words for anything that can be thrown. */
 export function describe(thrown: unknown): string {
   try {
     if (typeof thrown === 'string') return thrown || 'An empty string was thrown';
     if (!(thrown instanceof Error)) return inspect(thrown, WHOLE);
-    const message = String(thrown.message || thrown.name);
-    const cause = thrown.cause instanceof Error ? String(thrown.cause.message) : '';
+    const message = messageOf(thrown);
+    const cause = thrown.cause instanceof Error ? messageOf(thrown.cause) : '';
     return message.includes(cause) ? message : `${message}: ${cause}`;
   } catch {
     return 'A value that cannot be shown was thrown';

@@ -103,7 +103,11 @@ export function draft(
     refuse(`priority must be a whole number of up to nine digits; got ${show(priority)}.`);
   }
   let pairs = options.headers === undefined ? undefined : checkStrings(options.headers, 'headers');
-  if (queue !== undefined) pairs = { ...pairs, [DIRECT_HEADER]: checkQueueName(queue) };
+  // A handler that forwards its delivery's headers must not pass the mark on.
+  if (queue !== undefined || pairs?.[DIRECT_HEADER] !== undefined) {
+    const { [DIRECT_HEADER]: _, ...own } = pairs ?? {};
+    pairs = queue === undefined ? own : { ...own, [DIRECT_HEADER]: checkQueueName(queue) };
+  }
   const headers = pairs && Object.keys(pairs).length > 0 ? encode(pairs, 'headers') : null;
   const secret = options.secret === undefined ? undefined : checkStrings(options.secret, 'secret');
   const json = encode(data, 'data');

@@ -1,3 +1,4 @@
+import { setImmediate } from 'node:timers/promises';
 import type { Transaction } from '../api/transaction.js';
 import type { Engine } from '../engine.js';
 import { PostriderError, show } from '../errors.js';
@@ -25,6 +26,8 @@ function atPosition(error: unknown, position: number): unknown {
 export class Publisher {
   readonly #engine: Engine;
   readonly #merger: Merger;
+  /** Checks by asynchronous schemas, whose messages have yet to reach the merger. */
+  readonly #checking = new Set<Promise<unknown>>();
 
   constructor(engine: Engine) {
     this.#engine = engine;
@@ -33,6 +36,7 @@ export class Publisher {
 
   publish(topic: unknown, data: unknown, options: Options = {}): Eventually<Published> {
     return within(options?.tx, () => {
+      this.#engine.assertOpen();
       checkOptionNames(options, PUBLISH_OPTIONS);
       const checked = this.#check(draft(this.#engine, topic, data, options), options.tx);
       return andThen(
@@ -44,6 +48,7 @@ export class Publisher {
 
   publishMany(messages: readonly Message[], options: Options = {}): Eventually<Published[]> {
     return within(options?.tx, () => {
+      this.#engine.assertOpen();
       checkOptionNames(options, TX_ONLY);
       if (!Array.isArray(messages)) {
         throw new PostriderError(
@@ -76,12 +81,13 @@ export class Publisher {
   }
 
   store(drafts: Draft[], tx?: Transaction): Eventually<Published[]> {
-    this.#engine.assertOpen();
     return this.#engine.telemetry.send(drafts, (traced) => this.#write(traced, tx));
   }
 
-  drain(): Promise<void> {
-    return this.#merger.drain();
+  async drain(): Promise<void> {
+    await Promise.allSettled(this.#checking);
+    await setImmediate();
+    await this.#merger.drain();
   }
 
   #write(drafts: Draft[], tx: Transaction | undefined): Eventually<Published[]> {
@@ -104,6 +110,8 @@ export class Publisher {
         `The schema of "${topic}" is asynchronous, and a better-sqlite3 transaction cannot wait for it. Make the schema synchronous.`,
       );
     }
-    return andThen(result, () => drafted);
+    if (!(result instanceof Promise)) return drafted;
+    this.#checking.add(result);
+    return result.then(() => drafted).finally(() => this.#checking.delete(result));
   }
 }

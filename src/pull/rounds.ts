@@ -58,7 +58,7 @@ export class Rounds {
 
   async #claim(queue: Queue, tenants: string[], limit: number, lease: number, suspects: boolean): Promise<Round> {
     const { store, clock } = this.#engine;
-    const lane = { queue: queue.id, version: queue.stored.version, after: null };
+    const lane = { queue: queue.id, version: queue.stored.version, after: null, pastRank: null };
     const asks = tenants.map((tenant, n): Ask => ({ ...lane, tenant, count: Math.ceil((limit - n) / tenants.length) }));
     const { limits } = queue.rules;
     const permitted = limits && (await permit({ work: store.work, clock }, limits, asks, suspects));

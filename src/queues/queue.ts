@@ -24,7 +24,16 @@ export function toWrite(queue: Omit<StoredQueue, 'id' | 'version'>, before: Queu
   const { subscribe, cancelOn, tenant = null, delay, ttl = null, ordered } = rules;
   const matchers = { anchors: anchorsOf(rules), accepts: subscribe.source, cancels: cancelOn?.source ?? null };
   const rates = (of?: Rules): string => `${of?.limits?.queue.interval} ${of?.limits?.tenant.interval}`;
-  return { ...queue, ...matchers, tenant, delay, ttl, ordered, rerated: rates(rules) !== rates(before?.rules) };
+  return {
+    ...queue,
+    ...matchers,
+    tenant,
+    delay,
+    ttl,
+    ordered,
+    reordered: ordered && before?.rules.ordered === false,
+    rerated: rates(rules) !== rates(before?.rules),
+  };
 }
 
 /** One version of a queue's definition. It never changes: the catalog replaces it. */

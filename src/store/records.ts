@@ -47,6 +47,8 @@ export interface QueueWrite extends Omit<StoredQueue, 'id' | 'version'> {
   ordered: boolean;
   /** A rate has changed, so the waits that the old one imposed no longer hold. */
   rerated: boolean;
+  /** It has become ordered, so its ready deliveries have to be put in line. */
+  reordered: boolean;
 }
 
 export interface CatalogChanges {
@@ -107,6 +109,8 @@ export interface Ask {
   count: number;
   /** Where to resume, which spares a walk over dead index entries. */
   after: Position | null;
+  /** Leaves out deliveries of this rank and before. */
+  pastRank: number | null;
 }
 
 /** The new state of a limited queue's gate, written only if nobody else has passed it since `Gauge.version`. */

@@ -37,7 +37,7 @@ export class Attempt {
     this.startedAt = startedAt;
     this.deadline = deadline;
     this.#began = lane.group.lastStart;
-    this.#probe = (lane.hold ?? lane.group.outages.breaker) !== undefined;
+    this.#probe = lane.probing;
   }
 
   run(): void {
@@ -144,9 +144,9 @@ export class Attempt {
     if (thrown instanceof Snooze) return { kind: 'snoozed', wait: thrown.wait };
     if (thrown instanceof RetryAfter) return { kind: 'failed', error, wait: thrown.wait };
     if (thrown instanceof GiveUp) return { kind: 'hopeless', error };
-    if (!(thrown instanceof Outage) || isOwnOutage(taken.row, lane.lastSuccess)) return undefined;
-    const wait = lane.group.outages.meet(lane, this.#probe);
+    if (!(thrown instanceof Outage)) return undefined;
+    const wait = lane.group.outages.meet(lane, taken.row, this.#probe);
     this.#probe = false;
-    return { kind: 'outage', error, wait };
+    return isOwnOutage(taken.row, lane) ? undefined : { kind: 'outage', error, wait };
   }
 }

@@ -34,9 +34,10 @@ export class Claim {
 
   add(lane: Lane, count: number): void {
     const { id: queue, stored, rules } = lane.group.queue;
-    const after = this.suspects || rules.limits ? null : lane.bookmark.resume(performance.now());
+    const pastRank = lane.probing && !this.suspects ? lane.probedRank : null;
+    const after = this.suspects || rules.limits || lane.probing ? null : lane.bookmark.resume(performance.now());
     const work = Math.min(lane.pace, HORIZON);
-    const ask = { queue, version: stored.version, tenant: lane.tenant, count, after };
+    const ask = { queue, version: stored.version, tenant: lane.tenant, count, after, pastRank };
     this.#parts.push({ lane, ask, wakes: lane.wakes, work, rows: [] });
     this.count += count;
     lane.asked += count;
@@ -123,6 +124,8 @@ export class Claim {
       const drained =
         result === 'whole' && (permitted?.drained || rows.length < (permitted?.starts.length ?? ask.count));
       lane.backlogged = !drained;
+      if (ask.pastRank !== null && drained) lane.probedRank = null;
+      if (ask.pastRank !== null) return;
       if (lane.wakes !== wakes || !(drained || (lane.group.crowded && last))) return;
       // What committed late lies before the bookmark, so only a sweep can show that the lane is empty.
       const untilSweep = drained && ask.after ? bookmark.untilSweep(now) : undefined;
@@ -137,8 +140,7 @@ export class Claim {
       lane.asked -= ask.count;
       this.#crew.stock.add(-ask.count, -ask.count * work);
       const { group, hold } = lane;
-      const held =
-        (hold ?? group.outages.breaker) && (lane.need < 0 || hold?.slots === 0 || group.outages.breaker?.slots === 0);
+      const held = lane.probing && (lane.need < 0 || hold?.slots === 0 || group.outages.breaker?.slots === 0);
       if (!group.open || group.queue.stored.version !== ask.version || held) lane.giveBack();
       // A lane that a limit turned away keeps its turn.
       else lane.serve(this.#permit !== undefined && rows.length === 0);

@@ -109,7 +109,7 @@ export class Claimer {
       }
       first ??= group;
       const count = full ? group.batchSize : lane.need + Math.min(lane.allowance, EXTRA);
-      claim.add(lane, Math.min(group.outages.breaker || lane.hold ? 1 : count, this.quota - claim.count));
+      claim.add(lane, Math.min(lane.probing ? 1 : count, this.quota - claim.count));
     }
     return claim;
   }

@@ -39,6 +39,11 @@ export class Lane extends Contender {
   /** When its latest successful attempt started. */
   lastSuccess = 0;
   metOutage = false;
+  /** When an outage was last shown to be the destination's, and the message that met the present one first. */
+  lastRealOutage = 0;
+  firstToFail: string | undefined;
+  /** The next probe looks past this rank first, so that one delivery of high priority cannot be every probe. */
+  probedRank: number | null = null;
   hold: Hold | undefined;
   block: Block | undefined;
   readonly #crew: Crew;
@@ -65,7 +70,7 @@ export class Lane extends Contender {
 
   /** How many deliveries it should have claimed ahead. */
   get allowance(): number {
-    if (this.hold || !this.group.claimsAhead) return 0;
+    if (this.probing || this.group.queue.rules.limits) return 0;
     const each = this.pace * this.group.batchSize > HORIZON ? 0 : HORIZON / this.pace;
     return Math.min(Math.floor(each * Math.max(1, this.slots)), MOST_AHEAD);
   }
@@ -74,13 +79,25 @@ export class Lane extends Contender {
     return this.ready && !this.block?.active && this.group.open && this.hold?.slots !== 0;
   }
 
+  /** For how much longer a batch that is not full waits for more. It holds no slot meanwhile. */
+  get lingering(): number {
+    const { batchSize, batchWait } = this.group;
+    const first = batchWait > 0 && this.buffer.size < batchSize && !this.#crew.once ? this.buffer.first : undefined;
+    return first && !first.row.suspect ? first.row.due + batchWait - this.#crew.now() : 0;
+  }
+
+  /** An outage holds it or its queue, so it runs only probes. */
+  get probing(): boolean {
+    return (this.hold ?? this.group.outages.breaker) !== undefined;
+  }
+
   get idle(): boolean {
     return !this.ready && this.slots + this.asked + this.buffer.size === 0 && !this.#sweep?.pending;
   }
 
   wants(pool: Pool): boolean {
     if (this.hold && this.slots >= this.hold.slots) return false;
-    if (this.need < 0) return true;
+    if (this.need < 0 && this.lingering <= 0) return true;
     const limit = this.group.queue.rules.limits?.tenant;
     if (limit && (this.slots >= limit.concurrency || this.reserved.length >= bookable(limit))) return false;
     return this.claimable && (pool === 'fair' || this.troubled || this.pace > BRISK || this.allowance === 0);
@@ -144,8 +161,11 @@ export class Lane extends Contender {
       while (batch.length < size && this.buffer.size > 0) batch.push(this.#unstock());
       runner.start(this, this.#unreserve(), batch);
     }
+    const { lingering } = this;
+    if (lingering > 0) this.#serveIn(lingering);
     if (this.asked === 0 && (!this.claimable || this.group.block.active)) {
-      while (this.need >= this.group.batchSize) pools.release(this, this.#unreserve());
+      while (this.need >= this.group.batchSize || (lingering > 0 && this.reserved.length > 0))
+        pools.release(this, this.#unreserve());
     }
     this.review(early);
   }
@@ -188,19 +208,18 @@ export class Lane extends Contender {
     return this.reserved.shift()!;
   }
 
-  /** Whether the first delivery may start. If only time is lacking, the lane is served again then. */
+  /** Whether the first delivery may start. If a rate says not yet, the lane is served again when it may. */
   #ripe(): boolean {
     const { row, startAt } = this.buffer.first!;
-    const { batchSize, batchWait } = this.group;
-    const short = this.buffer.size < batchSize && !row.suspect;
-    if (startAt === 0 && !short) return true;
-    const { engine, once } = this.#crew;
-    if (short && this.asked > 0) return false;
-    const lingers = short && !once ? row.due + batchWait - this.#crew.now() : 0;
-    const wait = Math.max(startAt - engine.clock.elapsed(), lingers);
-    if (wait <= 0) return true;
-    this.#ripening ??= new Alarm(engine.clock, () => this.serve());
+    const short = this.buffer.size < this.group.batchSize && !row.suspect;
+    if (short && (this.asked > 0 || this.lingering > 0)) return false;
+    const wait = startAt === 0 ? 0 : startAt - this.#crew.engine.clock.elapsed();
+    if (wait > 0) this.#serveIn(wait);
+    return wait <= 0;
+  }
+
+  #serveIn(wait: number): void {
+    this.#ripening ??= new Alarm(this.#crew.engine.clock, () => this.serve());
     this.#ripening.set(wait);
-    return false;
   }
 }

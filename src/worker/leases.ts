@@ -107,7 +107,7 @@ export class Leases {
     for (const lease of this.#live) this.holds(lease, now);
     for (const lane of this.#crew.stock.lanes) {
       const waited = now - (lane.buffer.first?.lease.claimedAt ?? now);
-      if (waited < STALE_AFTER || lane.need >= 0) continue;
+      if (waited < STALE_AFTER + lane.group.batchWait || lane.need >= 0 || lane.lingering > 0) continue;
       lane.measure(waited);
       lane.giveBack();
     }

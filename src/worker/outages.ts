@@ -1,3 +1,4 @@
+import type { Row } from '../store/records.js';
 import type { Crew } from './crew.js';
 import { Hold } from './hold.js';
 import type { Lane } from './lane.js';
@@ -19,10 +20,14 @@ export class Outages {
   }
 
   /** Holds the lane or the queue, and gives the wait until the next probe. Only a `probe` lengthens that wait. */
-  meet(lane: Lane, probe: boolean): number {
+  meet(lane: Lane, row: Row, probe: boolean): number {
     const { clock, log } = this.#crew.engine;
     const fields = { queue: this.#outlet.queue.name, tenant: lane.tenant || undefined };
     lane.metOutage = true;
+    lane.probedRank = row.rank;
+    lane.firstToFail ??= row.message;
+    // A probe of some other delivery has failed too, so the fault is the destination's.
+    if (this.breaker || (probe && row.message !== lane.firstToFail)) lane.lastRealOutage = this.#crew.now();
     if (this.breaker) {
       if (probe) this.breaker.extend(1);
       this.#outlet.review();
@@ -44,6 +49,7 @@ export class Outages {
 
   succeed(lane: Lane): void {
     if (this.#streak.size > 0) this.#streak.clear();
+    lane.firstToFail = undefined;
     if (!lane.hold && !this.breaker) return;
     lane.hold?.lift();
     lane.hold = undefined;

@@ -52,10 +52,6 @@ export class Outlet extends Group {
     return !paused && !removed && !this.#crew.stopping;
   }
 
-  get claimsAhead(): boolean {
-    return !this.queue.rules.limits && !this.outages.breaker;
-  }
-
   override hasRoom(): boolean {
     const slots = this.fair + this.burst;
     if (this.outages.breaker && slots >= this.outages.breaker.slots) return false;

@@ -9,11 +9,16 @@ import { Outlet } from './outlet.js';
 
 export type HandlerMap = Map<string, Handler | BatchHandler>;
 
+/** A Map, or an instance whose methods are on its prototype, would silently serve nothing. */
+function hidesMembers(handlers: object): boolean {
+  return Object.keys(handlers).length === 0 && ![Object.prototype, null].includes(Object.getPrototypeOf(handlers));
+}
+
 export function checkHandlers(handlers: unknown): HandlerMap {
-  if (typeof handlers !== 'object' || handlers === null || Array.isArray(handlers)) {
+  if (typeof handlers !== 'object' || handlers === null || Array.isArray(handlers) || hidesMembers(handlers)) {
     throw new PostriderError(
       'INVALID_OPTION',
-      `Handlers must be an object of functions by queue name; got ${show(handlers)}.`,
+      `Handlers must be a plain object of functions by queue name; got ${show(handlers)}.`,
     );
   }
   for (const [name, handler] of Object.entries(handlers)) {

@@ -22,7 +22,8 @@ export function screen(engine: Engine, queue: Queue, row: Row, now: number): Con
   if (row.expires !== null && row.expires <= now) return { kind: 'expired' };
   try {
     const sealed = queue.stored.settings;
-    const secret = row.secret === null ? undefined : engine.vault.open<Record<string, string>>(row.secret);
+    const secret =
+      row.secret === null ? undefined : Object.freeze(engine.vault.open<Record<string, string>>(row.secret));
     const settings = sealed === null ? undefined : settingsOf(engine, queue, sealed);
     if ((row.secret === null || secret) && (sealed === null || settings)) {
       const headers = row.headers === null ? NO_HEADERS : JSON.parse(row.headers);

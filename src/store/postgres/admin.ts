@@ -23,6 +23,8 @@ export class PostgresAdmin implements AdminStore {
 
   async saveQueues(version: number, queues: QueueWrite[]): Promise<boolean> {
     const { s } = this.#site;
+    const flagged = (flag: keyof QueueWrite): string => `select id from changed where name in (
+      select q->>'name' from bumped, jsonb_array_elements(input->'queues') q where (q->'${flag}')::boolean)`;
     const saved = await this.#change(
       `with bumped as (
          update ${s}.catalog set version = version + 1 from ${INPUT} where version = (input->'version')::integer
@@ -34,14 +36,17 @@ export class PostgresAdmin implements AdminStore {
          set (version, ${QUEUE_COLUMNS}) = (excluded.version, ${QUEUE_COLUMNS.replace(/\w+/g, 'excluded.$&')})
          returning id, name
        ), rerated as (
-         select id from changed where name in (select jsonb_array_elements_text(input->'rerated') from bumped)
+         ${flagged('rerated')}
+       ), lined_up as (
+         update ${s}.deliveries set stage = 0
+         where stage = 1 and queue = any(array(${flagged('reordered')})) and key is not null and claim is null and not head
        ), opened as (
          update ${s}.gates set next_at = 0 where queue in (table rerated)
        ), opened_for_tenants as (
          delete from ${s}.tenant_gates where queue in (table rerated)
        )`,
-      { version, queues, rerated: queues.filter(({ rerated }) => rerated).map(({ name }) => name) },
-      WRITE,
+      { version, queues },
+      queues.some(({ reordered }) => reordered) ? BULK : WRITE,
     );
     return saved > 0;
   }
@@ -62,7 +67,7 @@ export class PostgresAdmin implements AdminStore {
          select d.message, d.queue, d.head, coalesce((input->>'at')::bigint, ${NOW} + (input->'wait')::bigint) as due
          from ${INPUT}, ${matching(s, 'deliveries', filter)} and d.claim is null order by 1, 2 for update of d
        ), changed as (
-         update ${s}.deliveries d set due = l.due, stage = 0, head = d.head and d.trail is not null
+         update ${s}.deliveries d set due = l.due, stage = 0, head = d.head and d.started
          from locked l where d.message = l.message and d.queue = l.queue returning d.queue, d.tenant, d.key, l.head
        ), nudged as (insert into ${s}.nudges select queue, tenant, key from changed where head)`,
       { ...filter, at, wait },

@@ -58,6 +58,8 @@ create table ${s}.deliveries (
   attempts integer not null default 0,
   stage smallint not null,
   head boolean not null default false,
+  -- An attempt has come back, so it keeps its ordered key whatever else falls due.
+  started boolean not null default false,
   cancelled boolean not null default false,
   tenant text collate "C" not null,
   key text collate "C",

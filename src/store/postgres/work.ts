@@ -10,7 +10,8 @@ import type { Site } from './site.js';
 const PATIENCE: Patience = { deadline: 10_000, retryFor: 0, repeatable: true };
 const RENEWAL: Patience = { ...PATIENCE, deadline: 3000 };
 
-function encodeAsk({ after, ...ask }: Records.Ask): object {
+function encodeAsk({ after, pastRank, ...ask }: Records.Ask): object {
+  if (pastRank !== null) return { ...ask, rank: pastRank + 1 };
   return after ? { ...ask, rank: after[0], due: after[1], message: after[2] } : ask;
 }
 

@@ -13,9 +13,16 @@ import type { Site } from './site.js';
 /** How long the store's own publish waits for a key that somebody holds, while other callers wait for it. */
 const LOCK_TIMEOUT = 25;
 
+const FOREIGN = 'tx belongs to another database than the one Postrider has open.';
+
 function refuseForeign(result: string): string {
   if (result !== 'foreign') return result;
-  throw new PostriderError('INVALID_TRANSACTION', 'tx belongs to another database than the one Postrider has open.');
+  throw new PostriderError('INVALID_TRANSACTION', FOREIGN);
+}
+
+/** In a database that has never seen Postrider, the schema or its tables are missing. */
+function explainMissing(cause: { code?: string }): never {
+  throw ['3F000', '42P01'].includes(cause?.code ?? '') ? new PostriderError('INVALID_TRANSACTION', FOREIGN) : cause;
 }
 
 /** Writes in a caller's transaction, or, with `own`, in the store's own single statements. */
@@ -26,7 +33,7 @@ export class PostgresWrites implements Joined {
   readonly #own: boolean;
 
   constructor(tx: PostgresTransaction, site: Site, announcer: Announcer, own: boolean) {
-    this.#tx = tx;
+    this.#tx = own ? tx : { call: (...parts) => tx.call(...parts).catch(explainMissing) };
     this.#site = site;
     this.#announcer = announcer;
     this.#own = own;

@@ -10,9 +10,14 @@ import { backlogs, tally, unrouted, upcoming, workers } from './statistics.js';
 
 function saveQueues(db: Session, version: number, queues: QueueWrite[]): boolean {
   if (db.run('update $catalog set version = version + 1 where version = ?', version) === 0) return false;
-  for (const { name, removed, paused, ordered, options, settings, rerated } of queues) {
+  for (const { name, removed, paused, ordered, options, settings, rerated, reordered } of queues) {
+    const named = 'queue = (select id from $queues where name = ?)';
+    if (reordered)
+      db.run(
+        `update $deliveries set stage = 0 where stage = 1 and claim is null and ${named} and key is not null and not head`,
+        name,
+      );
     if (rerated) {
-      const named = 'queue = (select id from $queues where name = ?)';
       db.run(`update $gates set next_at = 0 where ${named}`, name);
       db.run(`delete from $tenant_gates where ${named}`, name);
     }
@@ -30,7 +35,7 @@ function reschedule(db: Session, filter: Filter, at: number | null, wait: number
   const now = db.now();
   const selected = `(message, queue) in (select d.message, d.queue from ${matching('deliveries', filter)} and d.claim is null)`;
   // A head that has not started gives up its key, since it may no longer be the first that is due.
-  const sql = `update $deliveries set head = 0 where head and trail is null and ${selected} returning queue, tenant, key`;
+  const sql = `update $deliveries set head = 0 where head and not started and ${selected} returning queue, tenant, key`;
   const freed = db.tuples<Key>(sql, filter);
   const changed = db.run(`update $deliveries set due = @due, stage = 0 where ${selected}`, {
     ...filter,

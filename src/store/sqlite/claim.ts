@@ -14,7 +14,8 @@ const RECORD = `concat(d.message, char(31), d.queue, char(31), d.due, char(31), 
 export const VACANT = 'token not in (select claim from $deliveries indexed by $running where claim is not null)';
 
 const WITH_MESSAGE = 'left join $messages m on m.id = d.message';
-const IN_LANE = 'd.queue = @queue and d.tenant = @tenant and d.claim is null';
+const IN_LANE =
+  'd.queue = @queue and d.tenant = @tenant and d.claim is null and d.rank > coalesce(@pastRank, -2147483648)';
 const READY = `select ${RECORD} from $deliveries d indexed by $ready ${WITH_MESSAGE}
   where ${IN_LANE} and d.stage = 1 and d.due <= @dueBy order by d.rank, d.due, d.message limit @count`;
 const SUSPECTS = `select ${RECORD} from $deliveries d indexed by $suspects ${WITH_MESSAGE}
@@ -43,9 +44,9 @@ export function claim(db: Session, { asks, lease, bytes, suspects, dueBy, gate }
   const claimed: Claimed = { now, token: '0', rows: [], result: 'whole' };
   const byQueue = new Map<number, string[]>();
   let room = bytes;
-  lanes: for (const { queue, tenant, count } of asks) {
+  lanes: for (const { queue, tenant, count, pastRank } of asks) {
     const records = db.statement(suspects ? SUSPECTS : READY).pluck();
-    for (const record of records.iterate({ queue, tenant, count, dueBy: dueBy ?? Number.MAX_SAFE_INTEGER })) {
+    for (const record of records.iterate({ queue, tenant, count, pastRank, dueBy: dueBy ?? Number.MAX_SAFE_INTEGER })) {
       if (room <= 0) {
         claimed.result = 'partial';
         break lanes;
@@ -76,12 +77,12 @@ export function gauge(db: Session, asks: Ask[], suspects: boolean): Gauge {
   );
   const running = 'select count(*) from $deliveries indexed by $running where claim is not null and queue = @queue';
   const stage = suspects ? '$suspects where d.stage = 3' : '$ready where d.stage = 1';
-  const lanes = asks.flatMap(({ tenant, count }) =>
+  const lanes = asks.flatMap(({ tenant, count, pastRank }) =>
     db.rows<Gauge['lanes'][number]>(
       `select (select count(*) from (select 1 from $deliveries d indexed by ${stage} and ${IN_LANE} limit @count)) as available,
          (${running} and tenant = @tenant) as running,
          coalesce((select next_at from $tenant_gates where queue = @queue and tenant = @tenant), 0) as nextAt`,
-      { queue, tenant, count },
+      { queue, tenant, count, pastRank },
     ),
   );
   return { now: db.now(), version, nextAt, running: db.value<number>(running, { queue })!, lanes };

@@ -15,7 +15,7 @@ export function elect(db: Session, keys: Key[], now: number): LaneRef[] {
   const lanes = new Map<string, LaneRef>();
   for (const [queue, tenant, key] of new Map(keys.map((key) => [key.join('\x1f'), key])).values()) {
     const [[head, started] = []] = db.tuples<[string, number]>(
-      `select cast(message as text), claim is not null or trail is not null from $deliveries indexed by $heads
+      `select cast(message as text), claim is not null or started from $deliveries indexed by $heads
        where ${OF_KEY} and head`,
       ...[key, tenant, queue],
     );

@@ -129,8 +129,8 @@ class SqliteStore implements Store {
     return {
       catalog: (since) => readCatalog(db, since),
       publish: (publication, wake) => write(wake, () => append(db, publication)),
-      cancel: (filter) => write(CANCELLED, () => cancelMatching(db, filter)),
-      complete: (outcome) => write(POLL_NOW, () => complete(db, outcome)),
+      cancel: (filter) => write(CANCELLED, () => db.shredding(() => cancelMatching(db, filter))),
+      complete: (outcome) => write(POLL_NOW, () => db.shredding(() => complete(db, outcome))),
     };
   }
 }

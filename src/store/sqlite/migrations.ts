@@ -46,6 +46,8 @@ create table ${p}deliveries (
   claim integer,
   attempts integer not null default 0,
   head integer not null default 0,
+  -- An attempt has come back, so it keeps its ordered key whatever else falls due.
+  started integer not null default 0,
   cancelled integer not null default 0,
   has_secret integer not null default 0,
   trail text,

@@ -61,7 +61,7 @@ export class Session {
     );
   }
 
-  /** Runs a write to the secrets table so that it zeroes the space it frees, on a caller's handle too. */
+  /** Runs a write that may delete or move a secret so that it zeroes the space it frees, on a caller's handle too. */
   shredding<T>(write: () => T): T {
     const before = Number(this.handle.pragma('secure_delete', { simple: true }));
     if (before === 1) return write();

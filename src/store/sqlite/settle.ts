@@ -50,8 +50,16 @@ function apply(db: Session, outcome: Outcome, now: number, freed: Key[]): Snag |
   }
   if (state !== 'waiting') return void finish(db, { ...outcome, token: null }, now, freed);
   db.run(
-    'update $deliveries set claim = null, attempts = ?, trail = ?, due = coalesce(?, due), stage = ? where message = ? and queue = ?',
-    ...[attempts, trail, wait === null ? null : now + wait, outcome.suspect ? 3 : wait ? 0 : 1, message, queue],
+    `update $deliveries set claim = null, attempts = @attempts, started = started or trail is not @trail, trail = @trail,
+       due = coalesce(@due, due), stage = @stage where message = @message and queue = @queue`,
+    {
+      message,
+      queue,
+      attempts,
+      trail,
+      due: wait === null ? null : now + wait,
+      stage: outcome.suspect ? 3 : wait ? 0 : 1,
+    },
   );
   return undefined;
 }

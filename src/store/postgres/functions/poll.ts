@@ -22,14 +22,14 @@ begin
     select distinct * from taken
   loop
     select * into current from ${s}.deliveries d where ${OF_KEY} and d.head;
-    continue when current.claim is not null or current.trail is not null;
+    continue when current.claim is not null or current.started;
     select d.message into first from ${s}.deliveries d
     where ${OF_KEY} and ${IN_LINE} order by d.message limit 1;
     continue when first is null or first >= current.message;
 
     if current.head then
       perform from ${s}.deliveries d where d.message = current.message and d.queue = nudge.queue
-        and d.claim is null and d.trail is null for update skip locked;
+        and d.claim is null and not d.started for update skip locked;
     end if;
     if found then
       perform from ${s}.deliveries d where d.message = first and d.queue = nudge.queue

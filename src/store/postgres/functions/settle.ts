@@ -62,6 +62,7 @@ begin
       ) d
     ), waiting as (
       update ${s}.deliveries d set claim = null, attempts = o.attempts, trail = o.trail,
+        started = d.started or d.trail is distinct from o.trail,
         due = coalesce(now_ms + o.wait, d.due),
         stage = case when o.suspect then 3 when o.wait > 0 then 0 else 1 end
       from locked o where d.message = o.message and d.queue = o.queue and o.state = 'waiting' and not o.overruled
