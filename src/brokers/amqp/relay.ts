@@ -1,0 +1,77 @@
+import { check, options } from '../../api/check.js';
+import type { BatchHandler } from '../../api/delivery.js';
+import { GiveUp, Outage } from '../../api/verdicts.js';
+import { brokerName } from '../addresses.js';
+import type { Envelope } from '../envelope.js';
+import type { Link } from '../line.js';
+import { type RelayOptions, relayShape } from '../options.js';
+import { relay } from '../relay.js';
+import { connect, LONGEST_NAME, loadAmqp, name, type Session, url } from './connection.js';
+
+/** The options of {@link amqp}. */
+export interface AmqpOptions extends RelayOptions {
+  /** The exchange to publish to, which must exist. Every RabbitMQ has `'amq.topic'`. */
+  exchange: string;
+}
+
+/** The schema of {@link AmqpOptions}. Its output is valid input. */
+export const amqpOptions = options({ url, ...relayShape, exchange: name });
+
+/**
+ * A handler that relays each delivery to a RabbitMQ exchange, as a persistent message.
+ *
+ * @example
+ * post.work({ mesh: amqp({ url: 'amqp://localhost', service: 'checkout', exchange: 'amq.topic' }) });
+ */
+export function amqp(options: AmqpOptions): BatchHandler {
+  const given = check(amqpOptions, options, 'amqp()');
+  const client = loadAmqp();
+  const dial = async (): Promise<Link> => new ConfirmedLink(await connect(client, given), given.exchange);
+  return relay({ ...given, place: `${brokerName(given.url)} ${given.exchange}` }, dial);
+}
+
+class ConfirmedLink implements Link {
+  readonly #session: Session;
+  readonly #exchange: string;
+  /** RabbitMQ confirms a message that reached no queue too, but returns it first. These ids await that confirmation. */
+  readonly #returned: string[] = [];
+  #closed = false;
+
+  constructor(session: Session, exchange: string) {
+    this.#session = session;
+    this.#exchange = exchange;
+    session.channel.on('return', ({ properties }) => this.#returned.push(properties.messageId));
+  }
+
+  get lost(): boolean {
+    return this.#closed || this.#session.ended.aborted;
+  }
+
+  async send(envelope: Envelope): Promise<void> {
+    const { id, address } = envelope;
+    if (Buffer.byteLength(address) > LONGEST_NAME) throw new GiveUp(`The routing key is over 255 bytes: ${address}`);
+    try {
+      await this.#publish(envelope);
+    } catch (error) {
+      if (error instanceof RangeError) throw new GiveUp('The headers are too large for RabbitMQ', { cause: error });
+      throw new Outage('RabbitMQ did not confirm the message', { cause: this.#session.ended.reason ?? error });
+    }
+    const position = this.#returned.indexOf(id);
+    if (position < 0) return;
+    this.#returned.splice(position, 1);
+    throw new Error(`No queue is bound to the exchange "${this.#exchange}" for the routing key ${address}`);
+  }
+
+  close(): void {
+    this.#closed = true;
+    void this.#session.close();
+  }
+
+  #publish({ id, address, headers, body }: Envelope): Promise<void> {
+    const properties = { messageId: id, headers, contentType: 'application/json', persistent: true, mandatory: true };
+    return new Promise((resolve, reject) => {
+      const confirmed = (error: unknown): void => (error ? reject(error) : resolve());
+      this.#session.channel.publish(this.#exchange, address, body, properties, confirmed);
+    });
+  }
+}

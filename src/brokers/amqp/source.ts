@@ -1,0 +1,94 @@
+import { PassThrough } from 'node:stream';
+import type { Channel, ConsumeMessage } from 'amqplib';
+import type { z } from 'zod';
+import { check, options } from '../../api/check.js';
+import type { QueueSet, Topics } from '../../api/topics.js';
+import type { Postrider } from '../../postrider.js';
+import { addressOf, brokerName } from '../addresses.js';
+import type { Incoming } from '../arrival.js';
+import { COMMIT_SIZE, type Feed } from '../intake.js';
+import { logger, type SourceOptions, sourceShape } from '../options.js';
+import { type Source, startSource } from '../source.js';
+import { type Client, connect, loadAmqp, name, url } from './connection.js';
+
+/** The options of {@link amqpSource}. */
+export interface AmqpSourceOptions extends SourceOptions {
+  /** The RabbitMQ queue that this store's processes share. Default: `service`. */
+  queue?: string | undefined;
+  /** The topic exchange that `subscribe` binds the queue to. It must exist. */
+  exchange?: string | undefined;
+}
+
+const shape = { url, ...sourceShape, queue: name.min(1).optional(), exchange: name.min(1).optional() };
+
+/** The schema of {@link AmqpSourceOptions}, less `logger`. Its output is valid input. */
+export const amqpSourceOptions = options(shape).refine(
+  ({ subscribe, exchange }) => !subscribe === !exchange,
+  'Give both subscribe and exchange to set the queue up, or neither to use it as it is.',
+);
+
+type Settings = z.output<typeof amqpSourceOptions> & { queue: string };
+
+/**
+ * Publishes a RabbitMQ queue's messages into the store, each once, acknowledging after the commit.
+ *
+ * @example
+ * await amqpSource(post, { url, service: 'warehouse', exchange: 'amq.topic', subscribe: 'order/paid' });
+ */
+export async function amqpSource<T extends Topics, Q extends QueueSet>(
+  post: Postrider<T, Q>,
+  given: AmqpSourceOptions,
+): Promise<Source> {
+  const checked = check(amqpSourceOptions.safeExtend({ logger }), given, 'amqpSource()');
+  const settings = { ...checked, queue: checked.queue ?? checked.service };
+  const client = loadAmqp();
+  const name = `${brokerName(settings.url)} ${settings.queue}`;
+  return startSource(post, { ...settings, name }, () => subscribe(client, settings));
+}
+
+async function subscribe(client: Client, settings: Settings): Promise<Feed> {
+  const broker = brokerName(settings.url);
+  const messages = new PassThrough({ objectMode: true });
+  const end = (): void => void messages.end();
+  const { ended, close } = await connect(client, settings, async (channel) => {
+    await declare(channel, settings);
+    await channel.prefetch(2 * COMMIT_SIZE);
+    await channel.consume(settings.queue, (message) => {
+      // The broker sends nothing in place of a message when it has cancelled the subscription.
+      if (!message) end();
+      else if (messages.writable) messages.write(read(message, broker, channel));
+    });
+  });
+  ended.throwIfAborted();
+  ended.addEventListener('abort', () => messages.destroy(ended.reason));
+  return { messages, end, close };
+}
+
+async function declare(channel: Channel, { queue, exchange, subscribe, prefix }: Settings): Promise<void> {
+  if (!subscribe || !exchange) return;
+  await channel.assertQueue(queue, { durable: true, arguments: { 'x-queue-type': 'quorum' } });
+  for (const pattern of subscribe) {
+    // RabbitMQ's # also matches no level at all.
+    await channel.bindQueue(queue, exchange, addressOf(pattern, prefix).replace('>', '*.#'));
+  }
+}
+
+function read(message: ConsumeMessage, broker: string, channel: Channel): Incoming {
+  const { fields, properties, content } = message;
+  const given = { 'correlation-id': properties.correlationId, 'reply-to': properties.replyTo, ...properties.headers };
+  const present = Object.entries(given).filter(([, value]) => value !== undefined);
+  return {
+    id: properties.messageId,
+    place: `${broker} ${fields.exchange}`,
+    address: fields.routingKey,
+    headers: Object.fromEntries(present.map(([name, value]) => [name, textOf(value)])),
+    body: content,
+    acknowledge: () => channel.ack(message),
+  };
+}
+
+/** AMQP's header values have types, and Postrider's are text. */
+function textOf(value: unknown): string {
+  if (typeof value !== 'object' || Buffer.isBuffer(value)) return String(value);
+  return JSON.stringify(value, (_, inner) => (typeof inner === 'bigint' ? String(inner) : inner));
+}

@@ -1,0 +1,13 @@
+import { createRequire } from 'node:module';
+import { PostriderError } from '../errors.js';
+
+/** Loads a broker's client at once, so that a missing one shows at start-up and not at the first delivery. */
+export function loadClient<Client>(name: string, install: string): Client {
+  try {
+    return createRequire(import.meta.url)(name);
+  } catch (cause) {
+    if ((cause as NodeJS.ErrnoException).code !== 'MODULE_NOT_FOUND') throw cause;
+    const message = `This broker needs the ${name} package. Run "npm install ${install}".`;
+    throw new PostriderError('MISSING_DEPENDENCY', message, { cause });
+  }
+}
