@@ -73,7 +73,7 @@ export class Nemesis {
     await this.#log('pause', [seat], async (fault) => {
       const over = sleep(lasts);
       const resume = seat.pause();
-      fault.database = this.site instanceof SqliteSite && this.site.isLocked();
+      fault.database = this.site instanceof SqliteSite && (await this.site.staysLocked(lasts));
       await over;
       resume();
     });

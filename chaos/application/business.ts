@@ -44,20 +44,22 @@ function onPostgres(connectionString: string): Transact {
   };
 }
 
+/** Takes SQLite's write lock, if it is free. */
+export function tryToBegin(db: Database.Database): boolean {
+  try {
+    db.exec('begin immediate');
+    return true;
+  } catch (error) {
+    if (/^SQLITE_(BUSY|PROTOCOL)/.test((error as { code: string }).code)) return false;
+    throw error;
+  }
+}
+
 function onSqlite(file: string): Transact {
   const db = new Database(file, { timeout: 0 });
-  const begin = (): boolean => {
-    try {
-      db.exec('begin immediate');
-      return true;
-    } catch (error) {
-      if (/^SQLITE_(BUSY|PROTOCOL)/.test((error as { code: string }).code)) return false;
-      throw error;
-    }
-  };
   return async ({ table, ref, join, ending }) => {
     // The driver's own wait for a lock would stop the event loop.
-    while (!begin()) await sleep(5);
+    while (!tryToBegin(db)) await sleep(5);
     try {
       db.prepare(`insert into ${table} values (?)`).run(ref);
       join(db);

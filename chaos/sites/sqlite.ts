@@ -1,7 +1,8 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import Database from 'better-sqlite3';
-import { TABLES } from '../application/business.js';
+import { TABLES, tryToBegin } from '../application/business.js';
 import { CANARY } from '../workload.js';
 import type { Site } from './site.js';
 
@@ -18,14 +19,12 @@ export class SqliteSite implements Site {
     this.#use((db) => db.exec(TABLES));
   }
 
-  /** Whether the write lock stays taken for a whole second, as when its holder has been stopped. */
-  isLocked(): boolean {
-    try {
-      this.#use((db) => db.exec('begin immediate; rollback'));
-      return false;
-    } catch {
-      return true;
+  /** Whether the write lock stays taken all that time, as it does when its holder has been stopped. */
+  async staysLocked(time: number): Promise<boolean> {
+    for (const deadline = Date.now() + time; Date.now() < deadline; await sleep(10)) {
+      if (this.#use(tryToBegin)) return false;
     }
+    return true;
   }
 
   async inspect() {
@@ -38,7 +37,7 @@ export class SqliteSite implements Site {
   async close(): Promise<void> {}
 
   #use<T>(work: (db: Database.Database) => T): T {
-    const db = new Database(this.database, { timeout: 1000 });
+    const db = new Database(this.database, { timeout: 0 });
     try {
       return work(db);
     } finally {
