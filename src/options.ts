@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { duration, options, positiveDuration } from './api/check.js';
-import type { QueueSet, TopicOf, Topics } from './api/topics.js';
+import type { Exact, QueueSet, TopicOf, Topics } from './api/topics.js';
 import type { Clock } from './clock.js';
 import type { Logger } from './log.js';
 import type { Duration } from './policy/duration.js';
@@ -15,7 +15,7 @@ export interface OpenOptions<T extends Topics = Topics, Q extends QueueSet = Que
   /** The PostgreSQL schema, or the SQLite table prefix. Default `'postrider'`. */
   schema?: string;
   /** Queues to store. Those that other services declared are left alone. */
-  queues?: Q & { [Name in keyof Q]: Record<Exclude<keyof Q[Name], keyof QueueOptions>, never> };
+  queues?: Exact<Q>;
   /** The schema of each topic or pattern. With it, no other topic can be published. */
   topics?: T;
   /** Random strings of 32 characters or more. The first encrypts secrets, and all decrypt. */

@@ -1,6 +1,6 @@
 import type { StandardSchemaV1 } from '@standard-schema/spec';
 import type { JsonText } from '../publishing/json.js';
-import type { QueueOptions } from '../queues/options.js';
+import type { LimitOptions, QueueOptions, RetryOptions } from '../queues/options.js';
 import type { BatchHandler, Delivery, Handler } from './delivery.js';
 
 /** Topics or patterns, each with the Standard Schema of its data. */
@@ -8,6 +8,18 @@ export type Topics = Record<string, StandardSchemaV1>;
 
 /** Queue definitions by name. */
 export type QueueSet = Record<string, QueueOptions>;
+
+type Only<Given, Known, Of extends string> = {
+  [Name in Exclude<keyof Given, keyof Known> & string]: { error: `${Name} is not an option of ${Of}` };
+};
+
+/** Queue definitions with no unknown option, which the compiler lets through in a type that it infers. */
+export type Exact<Q extends QueueSet> = Q & {
+  [Name in keyof Q]: Only<Q[Name], QueueOptions, 'a queue'> & {
+    retry?: Only<Q[Name]['retry'], RetryOptions, 'retry'>;
+    perTenant?: Only<Q[Name]['perTenant'], LimitOptions, 'perTenant'>;
+  };
+};
 
 /** The topics that a pattern stands for. */
 type Spelt<Pattern> = Pattern extends `${infer Before}${'*' | '>'}${infer After}`
@@ -42,21 +54,31 @@ type PatternsOf<Queue extends QueueOptions> = Queue['subscribe'] extends readonl
   ? Pattern
   : Queue['subscribe'];
 
+// `infer` makes an error show the topics or the data, and not these types' names with every schema in them.
+
 /** The topics that can be published. */
-export type TopicOf<T extends Topics> = Spelt<keyof T & string> & string;
+export type TopicOf<T extends Topics> = Spelt<keyof T & string> extends infer Topic extends string ? Topic : never;
 
 type SchemaOf<T extends Topics, Topic> = Topic extends keyof T
   ? T[Topic]
   : { [Name in keyof T]: Topic extends Spelt<Name> ? T[Name] : never }[keyof T];
 
 /** The data that a topic takes. */
-export type DataOf<T extends Topics, Topic> = StandardSchemaV1.InferInput<SchemaOf<T, Topic>> | JsonText;
+export type DataOf<T extends Topics, Topic> =
+  StandardSchemaV1.InferInput<SchemaOf<T, Topic>> extends infer Data ? Data | JsonText : never;
+
+/** A topic with a schema of its own never gets a pattern's. */
+type Reaching<T, Name, Patterns> = Patterns extends keyof T
+  ? Patterns extends Name | `${string}${'*' | '>'}${string}`
+    ? Patterns
+    : never
+  : Patterns;
 
 /** The deliveries that these patterns bring: a union, which `topic` narrows. */
 export type DeliveryOf<T extends Topics, Patterns = '>'> = string extends keyof T
   ? Delivery
   : {
-      [Name in keyof T & string]: Takes<Name, Patterns> extends true
+      [Name in keyof T & string]: Takes<Name, Reaching<T, Name, Patterns>> extends true
         ? Delivery<StandardSchemaV1.InferOutput<T[Name]>, Spelt<Name> & string>
         : never;
     }[keyof T & string];

@@ -5,6 +5,9 @@ const DEEPEST = 100;
 
 /** JSON text to publish exactly as it is, so that a 64-bit integer from another language is not rounded. */
 export class JsonText {
+  /** Keeps any other object with a `text` from passing as a topic's data. */
+  declare readonly [Symbol.toStringTag]: 'JsonText';
+  /** The JSON text. */
   readonly text: string;
 
   constructor(text: string) {

@@ -38,6 +38,7 @@ export interface Listed extends DeliveryRef {
   hadSecret: boolean;
 }
 
+/** What `deliveries.cancel` gives. */
 export interface Cancelled {
   /** Deliveries that were waiting, and have ended. */
   cancelled: number;
