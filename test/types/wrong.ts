@@ -1,0 +1,63 @@
+// Each comment holds words that the compiler must say about the next line, and it must say nothing else.
+import type pg from 'pg';
+import { batch, type Delivery, Postrider } from 'postrider';
+import { email } from 'postrider/email';
+import { runHandler } from 'postrider/testing';
+import { Order, order, post } from './shop.js';
+
+declare const pool: pg.Pool;
+const database = ':memory:';
+const topics = { 'order/paid': Order };
+
+// '"order/payed"' is not assignable to parameter of type '"order/p
+post.publish('order/payed', order);
+// 'string' is not assignable to type 'number'
+post.publish('order/paid', { id: '1', total: '25' });
+// 'total' is missing
+post.publish('order/paid', { id: '1' });
+// '{ text: string; }' is not assignable
+post.publish('order/paid', { text: 'Hello' });
+// 'number' is not assignable to type 'string'
+post.publish('user/7/seen', { page: 1 });
+// 'Date' is not assignable to type 'string'
+post.publish('order/refunded', { id: '1', at: new Date() });
+// Did you mean to write 'idempotencyKey'?
+post.publish('order/paid', order, { idempotenceKey: '1' });
+// 'escapeIdentifier' is missing
+post.publish('order/paid', order, { tx: pool });
+// Did you mean '"order/paid"'?
+post.publishMany([{ topic: 'order/payd', data: order }]);
+// 'page' does not exist
+post.publishMany([{ topic: 'order/paid', data: { page: '/' } }]);
+
+// Did you mean to write 'thanks'?
+post.work({ thank: () => {} });
+// Did you mean to write 'thanks'?
+post.runDue({ audit: () => {}, thank: () => {} });
+// Property 'total' does not exist
+post.work({ ledger: ({ data }) => data.total });
+// have no overlap
+post.work({ ledger: ({ topic }) => topic === 'order/placed' });
+// 'page' is missing
+post.work({ thanks: (delivery: Delivery<{ page: string }>) => delivery });
+// Property 'page' does not exist
+post.work({ thanks: batch({ size: 2 }, (all) => all.map(({ data }) => data.page)) });
+// Property 'page' does not exist
+post.work({ thanks: email({ smtp: 'smtp://localhost', compose: ({ data }) => ({ text: data.page }) }) });
+// 'total' is missing
+runHandler((delivery: Delivery<Order>) => delivery, { data: { id: '1' } });
+
+// 'database' is missing
+Postrider.open({ topics });
+// Did you mean to write 'queues'?
+Postrider.open({ database, queue: {} });
+// dellay is not an option of a queue
+Postrider.open({ database, queues: { thanks: { subscribe: 'order/paid', dellay: '1h' } } });
+// atempts is not an option of retry
+Postrider.open({ database, queues: { thanks: { subscribe: 'order/paid', retry: { delay: 1, atempts: 2 } } } });
+// 'subscribe' is missing
+Postrider.open({ database, queues: { thanks: { delay: '1h' } } });
+// Did you mean to write 'delay'?
+post.queues.define('thanks', { subscribe: 'order/paid', dellay: '1h' });
+// '"order/payd"' is not assignable to type '"order/paid"'
+Postrider.open({ database, topics, schedules: { nightly: { cron: '0 0 * * *', topic: 'order/payd' } } });
