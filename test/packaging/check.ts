@@ -28,13 +28,13 @@ test('the package', { concurrency: true }, async (t) => {
 
   for (const [name, source] of Object.entries({ tarball, git: `git+${pathToFileURL(root)}#${commit}` })) {
     check(`runs the README's first example from ${name}, by import, by require and bundled`, async () => {
-      // The binary that is reused fits only its own version.
-      const app = await Application.install(join(scratch, name), source, pinned('better-sqlite3'));
+      // The checkout lends its SQLite binary and its OpenTelemetry SDK, which fit only these versions.
+      const fitting = ['better-sqlite3', '@opentelemetry/api'].map(pinned);
+      const app = await Application.install(join(scratch, name), source, ...fitting);
       assert.match(await app.node('example.mjs'), /\S/);
       assert.match(await app.node('example.cjs'), /\S/);
       assert.match(await app.bundled('example.cjs', native), /\S/);
       assert.match(await app.bundled('example.mjs', { ...native, format: 'esm' }), /\S/);
-      // The checkout lends the OpenTelemetry packages.
       const nodePaths = [join(root, 'node_modules')];
       assert.equal(await app.bundled('traced.mjs', { ...native, nodePaths }), 'traceparent\n');
     });
@@ -55,7 +55,8 @@ test('the package', { concurrency: true }, async (t) => {
     assert(!existsSync(join(app.folder, 'node_modules/better-sqlite3')));
     const expected = 'PostgreSQL\nMISSING_DEPENDENCY\n';
     assert.equal(await app.node('postgres.mjs', postgres.url), expected);
-    assert.equal(await app.bundled('postgres.mjs', {}, postgres.url), expected);
+    // That is an optional dependency of pg, and so was left out too.
+    assert.equal(await app.bundled('postgres.mjs', { external: ['pg-cloudflare'] }, postgres.url), expected);
     await postgres.destroy();
   });
 
