@@ -69,12 +69,17 @@ export class Nemesis {
   }
 
   async #pause(seat: Seat, lasts: number): Promise<void> {
+    const { site } = this;
     if (!seat.occupied) return;
     await this.#log('pause', [seat], async (fault) => {
-      const over = sleep(lasts);
       const resume = seat.pause();
-      fault.database = this.site instanceof SqliteSite && (await this.site.staysLocked(lasts));
-      await over;
+      // A process that is stopped with SQLite's write lock in hand stops all the others.
+      fault.database = site instanceof SqliteSite;
+      do {
+        await sleep(10);
+        if (!seat.occupied) break;
+        fault.database &&= (site as SqliteSite).isLocked();
+      } while (Date.now() < fault.from + lasts);
       resume();
     });
   }

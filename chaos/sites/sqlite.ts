@@ -1,6 +1,5 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
 import Database from 'better-sqlite3';
 import { TABLES, tryToBegin } from '../application/business.js';
 import { CANARY } from '../workload.js';
@@ -19,12 +18,9 @@ export class SqliteSite implements Site {
     this.#use((db) => db.exec(TABLES));
   }
 
-  /** Whether the write lock stays taken all that time, as it does when its holder has been stopped. */
-  async staysLocked(time: number): Promise<boolean> {
-    for (const deadline = Date.now() + time; Date.now() < deadline; await sleep(10)) {
-      if (this.#use(tryToBegin)) return false;
-    }
-    return true;
+  /** Whether somebody holds the write lock. */
+  isLocked(): boolean {
+    return !this.#use(tryToBegin);
   }
 
   async inspect() {
