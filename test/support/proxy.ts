@@ -82,6 +82,14 @@ export class FaultyProxy {
     return this.#inPlaceOfReply(request, () => this.swallow());
   }
 
+  /** As `cutAfter`, but the reply is left unread, so the server can send only what its buffers hold. */
+  stallAfter(request: RegExp | string): Promise<void> {
+    return this.#inPlaceOfReply(request, (link) => {
+      link.swallowed = true;
+      link.server.pause();
+    });
+  }
+
   async close(): Promise<void> {
     this.refuse();
     this.cut();
