@@ -6,6 +6,7 @@ import { idle } from './idle.js';
 import { latencyCases } from './latency.js';
 import { operatingCases } from './operating.js';
 import { publishingCases } from './publishing.js';
+import { serverCases } from './server.js';
 import { widthCases } from './width.js';
 
 export const groups: Record<string, Cases> = {
@@ -13,6 +14,7 @@ export const groups: Record<string, Cases> = {
   growth: growthCases,
   width: { ...widthCases, ...operatingCases },
   destinations: destinationCases,
+  server: serverCases,
 };
 
 export const cases: Cases = Object.assign({}, ...Object.values(groups));
