@@ -5,7 +5,6 @@ import type { Clock } from './clock.js';
 import type { Logger } from './log.js';
 import type { Duration } from './policy/duration.js';
 import type { ScheduleOptions } from './publishing/timetable.js';
-import type { QueueOptions } from './queues/options.js';
 import type { Database } from './store/open.js';
 
 /** The options of `Postrider.open`. */
