@@ -3,26 +3,19 @@ import { options } from '../../api/check.js';
 import type { Delivery } from '../../api/delivery.js';
 import type { Duration } from '../../policy/duration.js';
 import { timeout } from '../options.js';
-import { type Attachment, contentShape, type Mail } from './mail.js';
+import { contentShape, type Mail } from './mail.js';
 import { type Smtp, smtp } from './smtp.js';
 
 /** A mail whose strings are Liquid templates over `data`, `secret`, `tenant`, `key`, `topic`, `headers` and `id`. */
-export interface MailTemplates {
+export interface MailTemplates extends Omit<Mail, 'from' | 'to' | 'cc' | 'bcc' | 'replyTo'> {
   from?: string | undefined;
   /** Commas in the template separate recipients; commas in the data never do. */
   to?: string | string[] | undefined;
   cc?: string | string[] | undefined;
   bcc?: string | string[] | undefined;
   replyTo?: string | string[] | undefined;
-  subject?: string | undefined;
-  text?: string | undefined;
   /** Values are escaped, unless their last filter is `raw`. */
   html?: string | undefined;
-  headers?: Record<string, string> | undefined;
-  /** `filename` and a string `content` are templates. */
-  attachments?: Attachment[] | undefined;
-  /** The URL for `List-Unsubscribe`. An https one is offered as one-click. */
-  unsubscribe?: string | undefined;
 }
 
 /** The options of {@link email}. */
