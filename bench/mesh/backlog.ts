@@ -1,4 +1,4 @@
-import { Postrider } from 'postrider';
+import { Postrider } from '../../dist/index.js';
 import { query } from '../../test/support/postgres.js';
 import { open } from '../src/contenders/postrider.js';
 import { fill, QUEUE } from '../src/load.js';

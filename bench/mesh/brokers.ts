@@ -1,7 +1,7 @@
 import { connect } from 'amqplib';
-import type { BatchHandler, Postrider } from 'postrider';
-import { amqp, amqpSource } from 'postrider/amqp';
-import { nats, natsSource, type Source } from 'postrider/nats';
+import { amqp, amqpSource } from '../../dist/brokers/amqp/index.js';
+import { nats, natsSource, type Source } from '../../dist/brokers/nats/index.js';
+import type { BatchHandler, Postrider } from '../../dist/index.js';
 import { natsClient, startNats } from '../../test/support/nats.js';
 import { startRabbit } from '../../test/support/rabbitmq.js';
 import { QUEUE } from '../src/load.js';

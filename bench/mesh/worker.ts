@@ -1,7 +1,7 @@
 // One worker process. It starts when told to, and answers each later message with how many it has delivered.
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Postrider } from 'postrider';
+import { Postrider } from '../../dist/index.js';
 
 process.on('disconnect', () => process.exit());
 const [database, queue] = process.argv.slice(2);
