@@ -47,7 +47,7 @@ export function toItem(row: Listed, queue: string): DeliveryItem {
   const { history } = readTrail(row.trail);
   // A cancellation and a clean first attempt leave no step of their own.
   if (endedAt !== null && history.at(-1)?.outcome !== state)
-    history.push({ at: endedAt, outcome: state as Step['outcome'] });
+    history.push({ at: endedAt, outcome: state as Step['outcome'], ...(row.note !== null && { note: row.note }) });
   return {
     id: deliveryId(row),
     messageId: row.message,

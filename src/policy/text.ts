@@ -22,8 +22,13 @@ function spellings(secret: string): string[] {
   ];
 }
 
+function storable(text: string): string {
+  return text.replaceAll('\0', '\ufffd').toWellFormed();
+}
+
 /** Text fit to store and log: secrets removed, and only then cut to 300 well-formed characters. */
 export function presentable(text: string, secret?: Readonly<Record<string, string>>): string {
+  if (!secret && text.length < LONGEST_TEXT) return storable(text);
   const forms = Object.values(secret ?? {}).flatMap((value) => (value === '' ? [] : spellings(value)));
   // Longest first, so that a secret inside another does not break the other's match.
   forms.sort((a, b) => b.length - a.length);
@@ -34,7 +39,7 @@ export function presentable(text: string, secret?: Readonly<Record<string, strin
     at += found?.length ?? 1;
   }
   const cut = clean.length < LONGEST_TEXT ? clean : clean.slice(0, LONGEST_TEXT).replace(/[\ud800-\udbff]$/, '');
-  return cut.replaceAll('\0', '\ufffd').toWellFormed();
+  return storable(cut);
 }
 
 /** Node reports a refused connection to a name with several addresses as an AggregateError with no message. */

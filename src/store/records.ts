@@ -180,8 +180,10 @@ export interface Outcome extends Hold {
 }
 
 export interface Settlement {
-  /** First attempts that succeeded with nothing to tell. Those that could not be written come back as `busy`. */
+  /** First attempts that succeeded. Those that could not be written come back as `busy`. */
   clean: Hold[];
+  /** A note for each of `clean`, if any has one. */
+  notes: (string | null)[] | null;
   outcomes: Outcome[];
   /** Dead letters, one for each outcome, published only where the outcome was applied as asked. */
   letters: Publication | null;

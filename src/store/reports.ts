@@ -35,6 +35,8 @@ export interface Listed extends DeliveryRef {
   endedAt: number | null;
   attempts: number;
   trail: string | null;
+  /** The note of a first attempt that succeeded, which has no trail. */
+  note: string | null;
   hadSecret: boolean;
 }
 

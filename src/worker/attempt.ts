@@ -1,5 +1,6 @@
 import type { BatchHandler, Handler } from '../api/delivery.js';
 import { GiveUp, Outage, RetryAfter, Snooze } from '../api/verdicts.js';
+import { PostriderError } from '../errors.js';
 import { andThen } from '../eventually.js';
 import { isOwnOutage, type Verdict } from '../policy/outcomes.js';
 import { describe, presentable } from '../policy/text.js';
@@ -130,12 +131,14 @@ export class Attempt {
     member.over = true;
     const error = presentable(describe(thrown), member.delivery.secret);
     let verdict: Verdict = { kind: 'failed', error };
+    let timedOut = false;
     try {
+      timedOut = thrown instanceof PostriderError && thrown.code === 'TIMEOUT';
       verdict = this.#judge(member, thrown, error) ?? verdict;
     } catch {
       // Even `instanceof` throws on a revoked proxy.
     }
-    if (verdict.kind === 'failed' && !member.completed) this.lane.tally('failed');
+    if (verdict.kind === 'failed' && !member.completed) this.lane.tally(timedOut ? 'timed out' : 'failed');
     this.#crew.recorder.add(member.taken, verdict, member);
   }
 

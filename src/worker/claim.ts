@@ -2,7 +2,7 @@ import type { Ask, Claimed, Row } from '../store/records.js';
 import { Block } from './block.js';
 import type { Crew } from './crew.js';
 import { type Permit, permit } from './gate.js';
-import { HORIZON, type Lane } from './lane.js';
+import { type Lane, SLOW } from './lane.js';
 import type { Lease } from './leases.js';
 
 export const CLAIM_BYTES = 4_000_000;
@@ -36,7 +36,7 @@ export class Claim {
     const { id: queue, stored, rules } = lane.group.queue;
     const pastRank = lane.probing && !this.suspects ? lane.probedRank : null;
     const after = this.suspects || rules.limits || lane.probing ? null : lane.bookmark.resume(performance.now());
-    const work = Math.min(lane.pace, HORIZON);
+    const work = lane.pace > SLOW ? 0 : lane.pace;
     const ask = { queue, version: stored.version, tenant: lane.tenant, count, after, pastRank };
     this.#parts.push({ lane, ask, wakes: lane.wakes, work, rows: [] });
     this.count += count;

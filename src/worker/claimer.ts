@@ -1,7 +1,7 @@
 import { Alarm, realClock } from '../clock.js';
 import { CLAIM_BYTES, Claim } from './claim.js';
 import type { Crew } from './crew.js';
-import { HORIZON, type Lane } from './lane.js';
+import { HORIZON, type Lane, SLOW } from './lane.js';
 import type { Lease } from './leases.js';
 import type { Outlet } from './outlet.js';
 import { Ring } from './ring.js';
@@ -120,7 +120,7 @@ export class Claimer {
     const claim = new Claim(this.#crew);
     const room = Math.min(BATCH, MOST_STOCK - stock.count, MOST_OPEN - leases.open);
     if (room < BATCH / 2 || leases.bytes > MOST_BYTES) return claim;
-    const budget = HORIZON * Math.max(1, pools.size.fair + pools.size.burst - runner.olderThan(2 * HORIZON));
+    const budget = HORIZON * Math.max(1, pools.size.fair + pools.size.burst - runner.olderThan(SLOW));
     if (stock.work > budget * 0.75) return claim;
     // Large payloads come a few at a time, since a claim locks all that it asks for.
     const fitting = Math.max(8, Math.floor((CLAIM_BYTES * leases.open) / leases.bytes) || BATCH);

@@ -11,6 +11,8 @@ import type { Taken } from './stock.js';
 
 /** A lane claims ahead only as much as it can run in this many milliseconds. */
 export const HORIZON = 50;
+/** For handlers slower than this, nothing is claimed ahead. */
+export const SLOW = 200;
 /** Handlers this quick are fed by claiming ahead. Holding burst slots for a round trip would only idle them. */
 const BRISK = 2;
 const MOST_AHEAD = 3000;
@@ -71,7 +73,7 @@ export class Lane extends Contender {
   /** How many deliveries it should have claimed ahead. */
   get allowance(): number {
     if (this.probing || this.group.queue.rules.limits) return 0;
-    const each = this.pace * this.group.batchSize > HORIZON ? 0 : HORIZON / this.pace;
+    const each = this.pace * this.group.batchSize > SLOW ? 0 : HORIZON / this.pace;
     return Math.min(Math.floor(each * Math.max(1, this.slots)), MOST_AHEAD);
   }
 

@@ -8,8 +8,8 @@ import { Outages } from './outages.js';
 import { Group } from './pools.js';
 import { Ring } from './ring.js';
 
-/** Idle lanes are remembered for their pace up to this number, and for their troubles up to ten times as many. */
-const LANES_REMEMBERED = 2000;
+/** How many lanes a queue may have and still remember an idle one: for its pace, or for its troubles. */
+const REMEMBERED = { paces: 100, troubles: 20_000 };
 
 /** A queue as one worker serves it. */
 export class Outlet extends Group {
@@ -69,8 +69,12 @@ export class Outlet extends Group {
   }
 
   forget(lane: Lane): void {
-    const remarkable = lane.metOutage || lane.troubled;
-    if (this.lanes.size <= LANES_REMEMBERED * (remarkable ? 10 : 1) || this.lanes.get(lane.tenant) !== lane) return;
+    const remarkable = lane.metOutage || lane.failures > 0;
+    if (
+      this.lanes.size <= (remarkable ? REMEMBERED.troubles : REMEMBERED.paces) ||
+      this.lanes.get(lane.tenant) !== lane
+    )
+      return;
     lane.dismiss();
     this.lanes.delete(lane.tenant);
   }

@@ -20,7 +20,8 @@ export class Group {
 export abstract class Contender {
   fair = 0;
   burst = 0;
-  #failures = 0;
+  /** Attempts that have failed in a row. A time-out counts for five. */
+  failures = 0;
   abstract readonly group: Group;
 
   get slots(): number {
@@ -29,7 +30,7 @@ export abstract class Contender {
 
   /** It runs one attempt at a time, in the burst pool if there is one, until one succeeds. */
   get troubled(): boolean {
-    return this.#failures >= FAILURES_IN_TROUBLE;
+    return this.failures >= FAILURES_IN_TROUBLE;
   }
 
   /** Whether it has work for one more slot of this pool. */
@@ -39,8 +40,8 @@ export abstract class Contender {
   abstract take(pool: Pool): void;
 
   tally(result: 'succeeded' | 'failed' | 'timed out'): void {
-    if (result === 'succeeded') this.#failures = 0;
-    else this.#failures += result === 'failed' ? 1 : FAILURES_IN_TROUBLE;
+    if (result === 'succeeded') this.failures = 0;
+    else this.failures += result === 'failed' ? 1 : FAILURES_IN_TROUBLE;
   }
 }
 

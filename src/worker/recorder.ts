@@ -22,6 +22,9 @@ interface Entry extends Result {
 
 const IN_FLIGHT = 2;
 const BATCH = 2000;
+/** While a worker is busy, outcomes that nothing waits for gather for this long, or until there are this many. */
+const GATHER_FOR = 20;
+const GATHER_UP_TO = 500;
 
 /** Stores a worker's outcomes in batches, and keeps trying until each is stored or no longer ours. */
 export class Recorder {
@@ -37,6 +40,9 @@ export class Recorder {
   #deferred: Entry[] = [];
   #closable: string[] = [];
   readonly #retry = new Alarm(realClock, () => this.#resume());
+  readonly #gathering = new Alarm(realClock, () => this.flush());
+  #lastWrite = 0;
+  #urgent = false;
   #flying = 0;
   #scheduled = false;
   #stopped = false;
@@ -47,7 +53,7 @@ export class Recorder {
 
   /** Whether it is writing, or about to. */
   get busy(): boolean {
-    return this.#scheduled || this.#flying > 0;
+    return this.#scheduled || this.#flying > 0 || this.#gathering.pending;
   }
 
   /** Whether some outcomes wait for a lock or for the database. */
@@ -62,13 +68,15 @@ export class Recorder {
       row,
       queue,
       decision: undefined,
+      note: leavings?.note,
       letter: undefined,
       lease,
       watched: handed?.watched ? handed : undefined,
       tries: 0,
       uncertain: false,
     };
-    const clean = verdict.kind === 'delivered' && !leavings && row.attempts === 0 && !row.head && row.secret === null;
+    const clean =
+      verdict.kind === 'delivered' && row.trail === null && row.attempts === 0 && !row.head && row.secret === null;
     if (!clean) Object.assign(entry, resultOf(queue, row, verdict, { now: this.#crew.now(), ...leavings }));
     this.#enqueue(entry);
   }
@@ -79,6 +87,7 @@ export class Recorder {
   }
 
   flush(): void {
+    this.#gathering.clear();
     if (this.#stopped || (this.failingSince !== undefined && this.#retry.pending)) return;
     while (
       this.#flying < IN_FLIGHT &&
@@ -87,6 +96,7 @@ export class Recorder {
       const lettered = this.#lettered.splice(0, BATCH / 10);
       const entries =
         lettered.length > 0 ? lettered : [...this.#clean.splice(0, BATCH), ...this.#told.splice(0, BATCH)];
+      this.#lastWrite = performance.now();
       void this.#write(entries, this.#closable.splice(0));
     }
   }
@@ -95,10 +105,12 @@ export class Recorder {
   stop(): void {
     this.#stopped = true;
     this.#retry.clear();
+    this.#gathering.clear();
   }
 
   #enqueue(entry: Entry): void {
     (entry.letter ? this.#lettered : entry.decision ? this.#told : this.#clean).push(entry);
+    this.#urgent ||= entry.row.head || entry.row.suspect || entry.queue.rules.limits !== undefined;
     this.#schedule();
   }
 
@@ -107,7 +119,12 @@ export class Recorder {
     this.#scheduled = true;
     setImmediate(() => {
       this.#scheduled = false;
-      this.flush();
+      const { stock, runner, stopping } = this.#crew;
+      const more = !stopping && stock.count + runner.running.size > 0;
+      const gathers = more && !this.#urgent && this.#clean.length + this.#told.length < GATHER_UP_TO;
+      const wait = gathers ? this.#lastWrite + GATHER_FOR - performance.now() : 0;
+      if (wait > 0) this.#gathering.set(wait);
+      else this.flush();
     });
   }
 
@@ -140,6 +157,7 @@ export class Recorder {
       }
     }
     this.#flying--;
+    this.#urgent &&= this.#clean.length + this.#told.length > 0;
     if (this.#clean.length + this.#told.length + this.#lettered.length > 0) this.#schedule();
     this.#crew.stir();
   }
@@ -149,7 +167,12 @@ export class Recorder {
     const { row, lease, queue } = entry;
     if (snag === 'busy') {
       // Only an outcome that is spelt out can skip a locked row.
-      entry.decision ??= resultOf(queue, row, { kind: 'delivered' }, { now: this.#crew.now() }).decision;
+      entry.decision ??= resultOf(
+        queue,
+        row,
+        { kind: 'delivered' },
+        { now: this.#crew.now(), note: entry.note },
+      ).decision;
       this.#defer(entry);
       return;
     }

@@ -11,8 +11,9 @@ import type { Outcome, Row } from '../store/records.js';
 export interface Result {
   row: Row;
   queue: Queue;
-  /** Nothing for a first attempt that succeeded with nothing to tell, which the stores write far more cheaply. */
+  /** Nothing for a first attempt that succeeded with at most a note to keep, which the stores write far more cheaply. */
   decision: Decision | undefined;
+  note: string | undefined;
   letter: Draft | undefined;
 }
 
@@ -25,7 +26,7 @@ export function resultOf(
   const decision = decide(row, verdict, { ...circumstances, retry: queue.rules.retry });
   const ended = decision.state === 'dead' || decision.state === 'expired';
   const letter = ended ? deadLetter(queue, row, decision.step?.error ?? 'expired') : undefined;
-  return { row, queue, decision, letter };
+  return { row, queue, decision, note: undefined, letter };
 }
 
 export function toOutcome({ row: { message, queue, token }, decision }: Result): Outcome {

@@ -15,11 +15,12 @@ export interface Settling {
 export async function settle(engine: Engine, { results, close, vacate }: Settling): Promise<Map<number, Snag>> {
   const { store, catalog } = engine;
   const clean = results.filter(({ decision }) => !decision).map(({ row }) => row);
+  const notes = results.some(({ note }) => note !== undefined) ? clean.map((_, n) => results[n]!.note ?? null) : null;
   const told = results.slice(clean.length);
   const drafts = told.flatMap(({ letter }) => letter ?? []);
   for (;;) {
     const letters = drafts.length > 0 ? route(catalog, drafts) : null;
-    const settled = await store.work.settle({ clean, outcomes: told.map(toOutcome), letters, close, vacate });
+    const settled = await store.work.settle({ clean, notes, outcomes: told.map(toOutcome), letters, close, vacate });
     if (settled === 'stale') {
       await catalog.refresh();
       continue;

@@ -13,20 +13,21 @@ function branches(s: string, filter: Filter): (Branch & { bucketed?: true })[] {
   const message = (on = ''): string => (readsMessage(filter) ? `join ${s}.messages m on m.id = d.message ${on}` : '');
   const unfinished: Branch = {
     columns: `case when d.claim is null then 'waiting' else 'running' end as state, d.due, d.expires,
-      null::bigint as ended_at, d.attempts, d.trail, d.secret is not null as had_secret`,
+      null::bigint as ended_at, d.attempts, d.secret is not null as had_secret, d.trail, null as note`,
     from: `${s}.deliveries d ${message()}`,
     where: narrowed(s, 'deliveries', filter),
   };
   const ended: Branch = {
-    columns: 'd.state, d.due, d.expires, d.ended_at, d.attempts, d.trail, d.had_secret',
+    columns: 'd.state, d.due, d.expires, d.ended_at, d.attempts, d.had_secret, d.trail, null as note',
     from: `${s}.ended d ${message()}`,
     where: narrowed(s, 'ended', filter),
   };
   const inBucket = filter.message === undefined ? '' : `and d.bucket = ${fromInput('message', 'bigint')} >> 6`;
   const clean = {
-    columns: `d.state, d.due, null::bigint as expires, d.ended_at, 1 as attempts, null as trail, false as had_secret`,
+    columns: `d.state, d.due, null::bigint as expires, d.ended_at, 1 as attempts, false as had_secret,
+      null as trail, d.note`,
     from: `(select r.bucket, r.queue, r.ended_at, u.*, 'delivered' as state
-      from ${s}.receipts r, unnest(r.messages, r.dues) u(message, due)) d ${message('and d.bucket = m.id >> 6')}`,
+      from ${s}.receipts r, unnest(r.messages, r.dues, r.notes) u(message, due, note)) d ${message('and d.bucket = m.id >> 6')}`,
     where: `${conditions('ended', filter, fromInput)} ${inBucket}`,
     bucketed: true as const,
   };
@@ -45,7 +46,7 @@ export function listSql(s: string, filter: Filter, { after, newestFirst, limit }
   });
   return `select coalesce(json_agg(item), '[]') from (
     select d.message::text, d.queue, d.state, m.topic, m.tenant, m.key, m.headers, m.data as json, m.rank,
-      m.published_at as "publishedAt", d.due, d.expires, d.ended_at as "endedAt", d.attempts, d.trail, d.had_secret as "hadSecret"
+      m.published_at as "publishedAt", d.due, d.expires, d.ended_at as "endedAt", d.attempts, d.trail, d.note, d.had_secret as "hadSecret"
     from (select * from (${pages.join(' union all ')}) d order by ${order} limit ${limit}) d
     join ${s}.messages m on m.id = d.message order by ${order}) item`;
 }

@@ -112,7 +112,8 @@ create table ${s}.receipts (
   ended_at bigint not null,
   queue integer not null,
   messages bigint[] not null,
-  dues bigint[] not null
+  dues bigint[] not null,
+  notes text[]
 );
 create index on ${s}.receipts (bucket, queue);
 create index on ${s}.receipts (queue, bucket);

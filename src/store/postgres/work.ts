@@ -21,19 +21,30 @@ function inLaneOrder(a: Records.Row, b: Records.Row): number {
 }
 
 /** Folds consecutive ids of one claim and queue into ranges, each of which one index scan then deletes. */
-function encodeClean(clean: Records.Hold[]): Record<'tokens' | 'queues' | 'firsts' | 'lasts', string> {
+function encodeClean(clean: Records.Hold[]): Record<'tokens' | 'queues' | 'firsts' | 'lasts' | 'places', string> {
   const firsts: Records.Hold[] = [];
   const lasts: string[] = [];
-  for (const hold of clean) {
+  const places: number[] = [];
+  clean.forEach((hold, place) => {
     const first = firsts.at(-1);
     const id = Number(hold.message);
     const follows = Number.isSafeInteger(id) && id === Number(lasts.at(-1)) + 1;
-    if (follows && first?.token === hold.token && first.queue === hold.queue) lasts.pop();
-    else firsts.push(hold);
+    if (follows && first?.token === hold.token && first.queue === hold.queue) {
+      lasts.pop();
+    } else {
+      firsts.push(hold);
+      places.push(place);
+    }
     lasts.push(hold.message);
-  }
+  });
   const list = (field: keyof Records.Hold): string => `{${firsts.map((hold) => hold[field])}}`;
-  return { tokens: list('token'), queues: list('queue'), firsts: list('message'), lasts: `{${lasts}}` };
+  return {
+    tokens: list('token'),
+    queues: list('queue'),
+    firsts: list('message'),
+    lasts: `{${lasts}}`,
+    places: `{${places}}`,
+  };
 }
 
 export class PostgresWork implements WorkStore {
@@ -64,11 +75,19 @@ export class PostgresWork implements WorkStore {
     return JSON.parse(await this.#call('renew', { tokens, lease }, RENEWAL));
   }
 
-  async settle({ clean, outcomes, letters, close, vacate }: Records.Settlement): Promise<Records.Settled | 'stale'> {
+  async settle({
+    clean,
+    notes,
+    outcomes,
+    letters,
+    close,
+    vacate,
+  }: Records.Settlement): Promise<Records.Settled | 'stale'> {
     const { id: store, now } = this.#site;
     const request = {
       ...encodeClean(clean),
       clean: clean.length,
+      notes,
       outcomes: outcomes.map((outcome, n) => ({ n: n + 1, ...outcome })),
       version: letters?.version,
       letters: letters && encodePublication(letters, { store, now: now(), lockTimeout: null, notification: null }),

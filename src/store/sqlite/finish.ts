@@ -41,7 +41,7 @@ export function finish(db: Session, ending: Ending, now: number, freed: Key[]): 
     ...[message, queue],
   ) as [[number, number | null, number, number, string, string]];
   db.run(
-    'insert into $ended values (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)',
+    'insert into $ended values (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, null)',
     ...[message, queue, state, due, expires, now, token, attempts, hadSecret, trail],
   );
   if (hadSecret) eraseSecret(db, message, queue);

@@ -4,8 +4,8 @@ import { matching } from './filter.js';
 import type { Session } from './session.js';
 
 const COLUMNS: Record<Source, string> = {
-  deliveries: `iif(d.claim is null, 'waiting', 'running') as state, null as ended_at, d.has_secret as had_secret`,
-  ended: 'd.state, d.ended_at, d.had_secret',
+  deliveries: `iif(d.claim is null, 'waiting', 'running') as state, null as ended_at, d.has_secret as had_secret, null as note`,
+  ended: 'd.state, d.ended_at, d.had_secret, d.note',
 };
 const SOURCES: Source[] = ['deliveries', 'ended'];
 
@@ -19,7 +19,7 @@ export function list(db: Session, filter: Filter, { after, newestFirst, limit }:
   );
   const rows = db.rows<Listed>(
     `select cast(d.message as text) as message, d.queue, d.state, m.topic, m.tenant, m.key, m.headers, m.data as json, m.rank,
-       m.published_at as publishedAt, d.due, d.expires, d.ended_at as endedAt, d.attempts, d.trail, d.had_secret as hadSecret
+       m.published_at as publishedAt, d.due, d.expires, d.ended_at as endedAt, d.attempts, d.trail, d.note, d.had_secret as hadSecret
      from (select * from (${pages.join(' union all ')}) d ${order}) d cross join $messages m on m.id = d.message ${order}`,
     { ...filter, limit, afterMessage: after?.message, afterQueue: after?.queue },
   );

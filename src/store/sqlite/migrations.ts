@@ -79,6 +79,7 @@ create table ${p}ended (
   attempts integer not null,
   had_secret integer not null,
   trail text,
+  note text,
   primary key (message, queue)
 ) strict, without rowid;
 create index ${p}ended_by_queue on ${p}ended (queue, state);

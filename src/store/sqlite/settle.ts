@@ -17,7 +17,7 @@ function settleClean(db: Session, clean: Hold[], now: number): number[] {
     const run = clean.slice(start, end);
     const values = { messages: `[${run.map(({ message }) => message)}]`, queue, token, now };
     const written = db.run(
-      `insert into $ended select message, queue, 'delivered', due, null, @now, null, 1, 0, null from $deliveries where ${HELD}`,
+      `insert into $ended select message, queue, 'delivered', due, null, @now, null, 1, 0, null, null from $deliveries where ${HELD}`,
       values,
     );
     if (written < run.length)
@@ -64,11 +64,17 @@ function apply(db: Session, outcome: Outcome, now: number, freed: Key[]): Snag |
   return undefined;
 }
 
-export function settle(db: Session, { clean, outcomes, letters, close, vacate }: Settlement): Settled | 'stale' {
+export function settle(db: Session, { clean, notes, outcomes, letters, close, vacate }: Settlement): Settled | 'stale' {
   if (letters && db.value<number>('select version from $catalog')! > letters.version) return 'stale';
   const now = db.now();
   const freed: Key[] = [];
   const snags: Settled['snags'] = settleClean(db, clean, now).map((position) => [position, 'lost']);
+  const gone = new Set(snags.map(([position]) => position));
+  notes?.forEach((note, n) => {
+    const { message, queue } = clean[n]!;
+    if (note !== null && !gone.has(n))
+      db.run('update $ended set note = ? where message = ? and queue = ?', note, message, queue);
+  });
   const applied = outcomes.map((outcome, n) => {
     const snag = apply(db, outcome, now, freed);
     if (snag) snags.push([clean.length + n, snag]);

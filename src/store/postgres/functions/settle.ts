@@ -21,6 +21,7 @@ declare
   input jsonb := request;
   now_ms bigint := ${NOW};
   asked ${s}.outcome[] := array(select o from jsonb_populate_recordset(null::${s}.outcome, input->'outcomes') o);
+  all_notes jsonb := nullif(input->'notes', 'null');
   written text[];
   endings ${s}.ending[];
   applied integer[];
@@ -38,13 +39,15 @@ begin
     with gone as (
       delete from ${s}.deliveries d using (
         select unnest((input->>'tokens')::bigint[]) as token, unnest((input->>'queues')::integer[]) as queue,
-          unnest((input->>'firsts')::bigint[]) as first, unnest((input->>'lasts')::bigint[]) as last
+          unnest((input->>'firsts')::bigint[]) as first, unnest((input->>'lasts')::bigint[]) as last,
+          unnest((input->>'places')::integer[]) as place
       ) run
       where d.message between run.first and run.last and d.queue = run.queue and d.claim = run.token
-      returning d.message, d.queue, d.claim, d.due
+      returning d.message, d.queue, d.claim, d.due, all_notes->>(run.place + d.message - run.first)::integer as note
     ), kept as (
-      insert into ${s}.receipts (bucket, ended_at, queue, messages, dues)
-      select message >> 6, now_ms, queue, array_agg(message), array_agg(due) from gone group by 1, 3
+      insert into ${s}.receipts (bucket, ended_at, queue, messages, dues, notes)
+      select message >> 6, now_ms, queue, array_agg(message), array_agg(due), array_agg(note) filter (where all_notes is not null)
+      from gone group by 1, 3
       returning cardinality(messages)
     )
     -- They are named only if some are missing.
