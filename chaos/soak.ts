@@ -8,7 +8,7 @@ const USAGE = `Usage: npm run soak -- [options]
 
   --minutes M   of load on each store, at least 3 (default 10)
   --store S     sqlite or postgres (default: one after the other)
-  --rate R      messages a second (default 200)
+  --rate R      messages a second (default 500)
   --seed N      chooses the messages (default 1)`;
 
 const MOST_GROWTH = 0.1;
@@ -17,7 +17,7 @@ const CAST = { publishers: ['p1'], workers: ['w1'], keep: '20s', workerFlags: ['
 const mebibytes = (bytes: number) => (bytes / 2 ** 20).toFixed(1).padStart(6);
 const percent = (fraction: number) => `${(fraction * 100).toFixed(1)}%`;
 
-const { stores, seed, minutes, rate } = readFlags(USAGE, { seed: 1, minutes: 10, rate: 200 });
+const { stores, seed, minutes, rate } = readFlags(USAGE, { seed: 1, minutes: 10, rate: 500 });
 if (minutes < 3) {
   console.error(USAGE);
   process.exit(2);
