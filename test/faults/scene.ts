@@ -26,8 +26,8 @@ export const outcomes = (item) => item.history.map(({ outcome }) => outcome);
 export const until = (check, timeout = 45_000) => vi.waitFor(check, { timeout, interval: 50 });
 
 /** Waits until this many deliveries are in a state, and gives them. */
-export async function reach(post, state, count, timeout?) {
-  await until(async () => expect((await post.deliveries.count({ state })).count).toBe(count), timeout);
+export async function reach(post, state, count) {
+  await until(async () => expect((await post.deliveries.count({ state })).count).toBe(count));
   return items(post, { state });
 }
 
