@@ -174,6 +174,7 @@ export class Lane extends Contender {
 
   /** Gives back what it has claimed and not started, at no cost in attempts. */
   giveBack(): void {
+    this.#crew.claimer.quota += this.buffer.size;
     while (this.buffer.size > 0) this.#crew.recorder.add(this.#unstock(), { kind: 'released' });
     this.bookmark.reset();
     this.serve();

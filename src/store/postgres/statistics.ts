@@ -19,7 +19,7 @@ export const statistics = (s: string) => {
         (select count(*) from ${s}.running where queue = q.id) as running,
         ${ended('delivered')} + clean.delivered as delivered,
         ${ended('dead')} as dead, ${ended('expired')} as expired, ${ended('cancelled')} as cancelled,
-        now_ms - least(ready.oldest, unready.oldest) as "oldestDueAge",
+        now_ms::float8 - least(ready.oldest, unready.oldest) as "oldestDueAge",
         exists (select from ${s}.workers where q.id = any(breakers) and ${alive}) as "breakerOpen"
       from ${QUEUES}, lateral (
         select count(*) as waiting, min(due) as oldest from (

@@ -36,14 +36,15 @@ export function elect(db: Session, keys: Key[], now: number): LaneRef[] {
 /** Moves a delivery into history and erases its secret. Adds its key to `freed` if it held one. */
 export function finish(db: Session, ending: Ending, now: number, freed: Key[]): void {
   const { message, queue, state, attempts, trail, token } = ending;
-  const [[due, expires, hadSecret, head, tenant, key]] = db.tuples(
-    'delete from $deliveries where message = ? and queue = ? returning due, expires, has_secret, head, tenant, key',
-    ...[message, queue],
-  ) as [[number, number | null, number, number, string, string]];
   db.run(
-    'insert into $ended values (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, null)',
-    ...[message, queue, state, due, expires, now, token, attempts, hadSecret, trail],
+    `insert into $ended select message, queue, ?, due, expires, ?, ?, ?, has_secret, ?, null
+     from $deliveries where message = ? and queue = ?`,
+    ...[state, now, token, attempts, trail, message, queue],
   );
+  const [[hadSecret, head, tenant, key]] = db.tuples(
+    'delete from $deliveries where message = ? and queue = ? returning has_secret, head, tenant, key',
+    ...[message, queue],
+  ) as [[number, number, string, string]];
   if (hadSecret) eraseSecret(db, message, queue);
   if (head) freed.push([queue, tenant, key]);
 }
