@@ -46,9 +46,14 @@ const LOSSES_ALONE = 3;
 const LONGEST_OUTAGE = 3 * 86_400_000;
 const MOST_ATTEMPTS = 2 ** 31 - 1;
 
+/** When the delivery last met an outage, or Infinity. */
+export function lastOutage({ trail }: Before): number {
+  return readTrail(trail).outage?.at ?? Number.POSITIVE_INFINITY;
+}
+
 /** Whether an outage is this delivery's own: its lane has succeeded since it last met one, which no other confirmed. */
-export function isOwnOutage({ trail }: Before, lane: { lastSuccess: number; lastRealOutage: number }): boolean {
-  const at = readTrail(trail).outage?.at ?? Number.POSITIVE_INFINITY;
+export function isOwnOutage(before: Before, lane: { lastSuccess: number; lastRealOutage: number }): boolean {
+  const at = lastOutage(before);
   return lane.lastSuccess > at && lane.lastRealOutage < at;
 }
 

@@ -53,7 +53,7 @@ export class Claimer {
 
   review(lane: Lane): void {
     const { claimable, group } = lane;
-    if (claimable && lane.asked === 0 && lane.need > 0) this.#needy.add(lane);
+    if (claimable && lane.asked === 0 && lane.need > 0 && !group.block.active) this.#needy.add(lane);
     else if (this.#needy.size > 0) this.#needy.delete(lane);
     const stocked = lane.buffer.size + lane.asked;
     const hungry =

@@ -102,7 +102,9 @@ export class Lane extends Contender {
     if (this.need < 0 && this.lingering <= 0) return true;
     const limit = this.group.queue.rules.limits?.tenant;
     if (limit && (this.slots >= limit.concurrency || this.reserved.length >= bookable(limit))) return false;
-    return this.claimable && (pool === 'fair' || this.troubled || this.pace > BRISK || this.allowance === 0);
+    if (!this.claimable) return false;
+    if (pool === 'fair' || this.troubled || this.pace > BRISK || this.allowance === 0) return true;
+    return !this.backlogged && this.reserved.length === 0;
   }
 
   take(pool: Pool): void {

@@ -1,3 +1,4 @@
+import { lastOutage } from '../policy/outcomes.js';
 import type { Row } from '../store/records.js';
 import type { Crew } from './crew.js';
 import { Hold } from './hold.js';
@@ -27,7 +28,8 @@ export class Outages {
     lane.probedRank = row.rank;
     lane.firstToFail ??= row.message;
     // A probe of some other delivery has failed too, so the fault is the destination's.
-    if (this.breaker || (probe && row.message !== lane.firstToFail)) lane.lastRealOutage = this.#crew.now();
+    const fresh = lane.lastSuccess <= lastOutage(row);
+    if (this.breaker ? fresh : probe && row.message !== lane.firstToFail) lane.lastRealOutage = this.#crew.now();
     if (this.breaker) {
       if (probe) this.breaker.extend(1);
       this.#outlet.review();
