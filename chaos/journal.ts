@@ -6,6 +6,8 @@ export type Answer = 'committed' | 'rolled back' | 'unknown';
 export type Outcome = 'succeeded' | 'failed' | 'gave up';
 
 export type Entry =
+  /** The process has opened Postrider. */
+  | { is: 'ready' }
   /** Written before anything is sent. A batch that is `joined` goes in a business transaction. */
   | { is: 'intent'; batch: string; joined: boolean; scripts: Script[] }
   | { is: 'answer'; batch: string; answer: Answer; error?: string }

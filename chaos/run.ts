@@ -51,6 +51,7 @@ export async function run(scenario: Scenario): Promise<Run> {
   try {
     await (await Postrider.open({ database: site.database, queues })).close();
     for (const seat of seats) seat.start();
+    await Promise.all(seats.map(underway));
     const nemesis = new Nemesis(site, seats);
     await Promise.all([nemesis.run(gap ? plan({ ...scenario, gap }) : []), sleep(length)]);
     await dismiss('publisher');
@@ -83,6 +84,13 @@ async function seatsFor(scenario: Scenario, site: SqliteSite | PostgresSite, fol
     ...publishers.map((label) => seat('publisher', label)),
     ...workers.map((label) => seat('worker', label, workerFlags)),
   ]);
+}
+
+/** The clock starts only when there is something to disturb, however slowly the processes start. */
+async function underway(seat: Seat): Promise<void> {
+  const [kind, least] = seat.role === 'worker' ? ['ready', 1] : ['answer', 4];
+  const seen = () => readJournal(seat.journalOf(seat.name)).filter(({ is }) => is === kind).length;
+  while (seen() < least && seat.casualties.length === 0) await sleep(100);
 }
 
 /** Postrider's own counts say only when to stop waiting. Whether all was delivered is for the checker to say. */

@@ -26,7 +26,9 @@ export const hasCode = (error: unknown, ...codes: string[]): boolean =>
 export async function open(options: Omit<OpenOptions, 'database'> = {}): Promise<Postrider> {
   while (!process.stdin.closed) {
     try {
-      return await Postrider.open({ database: orders.database, ...options });
+      const post = await Postrider.open({ database: orders.database, ...options });
+      record({ is: 'ready' });
+      return post;
     } catch (error) {
       if (!hasCode(error, 'DATABASE_UNAVAILABLE', 'OUTCOME_UNKNOWN')) throw error;
       await sleep(200);
