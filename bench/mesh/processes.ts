@@ -9,8 +9,10 @@ const WARM_UP = 1500;
 /** Above what one process can deliver in a second: 64 slots, of 20 ms. */
 const CEILING = 3200;
 
+const answer = (worker: ChildProcess) => once(worker, 'message', { signal: AbortSignal.timeout(60_000) });
+
 async function deliveredBy(workers: ChildProcess[]): Promise<number> {
-  const counts = await Promise.all(workers.map((worker) => worker.send('count') && once(worker, 'message')));
+  const counts = await Promise.all(workers.map((worker) => worker.send('count') && answer(worker)));
   return counts.reduce((sum, [count]) => sum + count, 0);
 }
 
@@ -19,8 +21,8 @@ async function rateOf(length: number, ms: number, database: string): Promise<num
   await loadBacklog(database, Math.ceil((length * CEILING * (WARM_UP + ms)) / 1000));
   const workers = Array.from({ length }, () => fork(new URL('worker.ts', import.meta.url), [database, QUEUE]));
   try {
-    await Promise.all(workers.map((worker) => once(worker, 'message')));
-    for (const worker of workers) worker.send('start');
+    await Promise.all(workers.map(answer));
+    await deliveredBy(workers);
     await sleep(WARM_UP);
     const [before, start] = [await deliveredBy(workers), now()];
     await sleep(ms);

@@ -1,5 +1,4 @@
-// One worker process. It starts when told to, and answers each later message with how many it has delivered.
-import { once } from 'node:events';
+// One worker process. It starts at the first message, and answers each with how many it has delivered.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Postrider } from '../../dist/index.js';
 
@@ -8,7 +7,6 @@ const [database, queue] = process.argv.slice(2);
 const post = await Postrider.open({ database: database! });
 let delivered = 0;
 post.on('delivered', () => delivered++);
-process.send!('ready');
-await once(process, 'message');
-post.work({ [queue!]: () => sleep(20) });
+process.once('message', () => post.work({ [queue!]: () => sleep(20) }));
 process.on('message', () => process.send!(delivered));
+process.send!('ready');

@@ -3,8 +3,8 @@ import type { Envelope } from './envelope.js';
 /** One connection for publishing. Once lost, it stays lost. */
 export interface Link {
   readonly lost: boolean;
-  /** Resolves once the broker has confirmed the message, and rejects with the delivery's verdict. */
-  send(envelope: Envelope): Promise<void>;
+  /** Calls `settle` once: with nothing when the broker has confirmed the message, or else with the verdict. */
+  send(envelope: Envelope, settle: (verdict?: Error) => void): void;
   /** Hangs up, without waiting for confirmations. */
   close(): void;
 }

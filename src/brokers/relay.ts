@@ -5,6 +5,8 @@ import { batch } from '../worker/batch.js';
 import { envelopeOf, type Sender } from './envelope.js';
 import { Line, type Link } from './line.js';
 
+const UNANSWERED = Symbol('unanswered');
+
 interface Settings extends Sender {
   batch: number;
   timeout: number;
@@ -27,21 +29,30 @@ export function relay(settings: Settings, dial: () => Promise<Link>): BatchHandl
   return { ...handler, close: () => lines.close() };
 }
 
-/** Gives one result for each delivery. */
+/** Gives one result for each delivery. It counts callbacks, since promises for each would slow it by a good part. */
 function sendAll(link: Link, deliveries: Delivery[], settings: Settings): Promise<unknown[]> {
-  let timer: NodeJS.Timeout | undefined;
-  const silence = new Promise<Outage>((resolve) => {
-    timer = setTimeout(() => {
-      resolve(new Outage(`No confirmation from ${settings.place} within ${settings.timeout} ms`));
+  const envelopes = deliveries.map((delivery) => envelopeOf(delivery, settings));
+  const results: unknown[] = deliveries.map(() => UNANSWERED);
+  let left = deliveries.length;
+  return new Promise((resolve) => {
+    const timer = setTimeout(() => {
+      const silence = new Outage(`No confirmation from ${settings.place} within ${settings.timeout} ms`);
+      resolve(results.map((result) => (result === UNANSWERED ? silence : result)));
       // The socket may be dead without having closed.
       link.close();
     }, settings.timeout);
+    envelopes.forEach((envelope, n) => {
+      const settle = (verdict?: Error): void => {
+        results[n] = verdict;
+        if (--left > 0) return;
+        clearTimeout(timer);
+        resolve(results);
+      };
+      if (envelope) link.send(envelope, settle);
+      else {
+        deliveries[n]!.note('Not relayed, since it came from that same address');
+        settle();
+      }
+    });
   });
-  return Promise.all(
-    deliveries.map((delivery) => {
-      const envelope = envelopeOf(delivery, settings);
-      if (!envelope) return delivery.note('Not relayed, since it came from that same address');
-      return Promise.race([silence, link.send(envelope)]).catch((verdict: Error) => verdict);
-    }),
-  ).finally(() => clearTimeout(timer));
 }

@@ -64,7 +64,7 @@ describe.skipIf(!installed(rabbitProgram, 'rabbitmq-server'))('RabbitMQ', () => 
       await settled(post, { state: 'delivered', topic: 'known' }, 2);
       expect((await settled(post, { state: 'dead' }, 2)).map(({ history }) => history[0].error)).toEqual([
         'No queue is bound to the exchange "amq.topic" for the routing key unknown',
-        expect.stringMatching(/^The routing key is over 255 bytes/),
+        expect.stringMatching(/routing key is over 255 bytes/),
       ]);
     });
 

@@ -3,6 +3,7 @@ import type { BatchHandler } from '../../api/delivery.js';
 import { GiveUp, Outage } from '../../api/verdicts.js';
 import { brokerName } from '../addresses.js';
 import type { Envelope } from '../envelope.js';
+import type { Headers } from '../headers.js';
 import type { Link } from '../line.js';
 import { type RelayOptions, relayShape } from '../options.js';
 import { relay } from '../relay.js';
@@ -35,6 +36,7 @@ class ConfirmedLink implements Link {
   readonly #exchange: string;
   /** RabbitMQ confirms a message that reached no queue too, but returns it first. These ids await that confirmation. */
   readonly #returned: string[] = [];
+  #headers: Headers = {};
   #closed = false;
 
   constructor(session: Session, exchange: string) {
@@ -47,19 +49,17 @@ class ConfirmedLink implements Link {
     return this.#closed || this.#session.ended.aborted;
   }
 
-  async send(envelope: Envelope): Promise<void> {
-    const { id, address } = envelope;
-    if (Buffer.byteLength(address) > LONGEST_NAME) throw new GiveUp(`The routing key is over 255 bytes: ${address}`);
+  send(envelope: Envelope, settle: (verdict?: Error) => void): void {
+    const { id, address, body } = envelope;
+    const headers = this.#reuse(envelope.headers);
+    const properties = { messageId: id, headers, contentType: 'application/json', persistent: true, mandatory: true };
+    const answered = (error: unknown): void => settle(error ? this.#verdictOn(error) : this.#unrouted(id, address));
     try {
-      await this.#publish(envelope);
+      if (Buffer.byteLength(address) > LONGEST_NAME) throw new RangeError('its routing key is over 255 bytes');
+      this.#session.channel.publish(this.#exchange, address, body, properties, answered);
     } catch (error) {
-      if (error instanceof RangeError) throw new GiveUp('The headers are too large for RabbitMQ', { cause: error });
-      throw new Outage('RabbitMQ did not confirm the message', { cause: this.#session.ended.reason ?? error });
+      answered(error);
     }
-    const position = this.#returned.indexOf(id);
-    if (position < 0) return;
-    this.#returned.splice(position, 1);
-    throw new Error(`No queue is bound to the exchange "${this.#exchange}" for the routing key ${address}`);
   }
 
   close(): void {
@@ -67,11 +67,21 @@ class ConfirmedLink implements Link {
     void this.#session.close();
   }
 
-  #publish({ id, address, headers, body }: Envelope): Promise<void> {
-    const properties = { messageId: id, headers, contentType: 'application/json', persistent: true, mandatory: true };
-    return new Promise((resolve, reject) => {
-      const confirmed = (error: unknown): void => (error ? reject(error) : resolve());
-      this.#session.channel.publish(this.#exchange, address, body, properties, confirmed);
-    });
+  /** amqplib encodes headers at once, but makes a prototype of them first, which is costly for each new object. */
+  #reuse(headers: Headers): Headers {
+    if (Object.keys(this.#headers).some((name) => !Object.hasOwn(headers, name))) this.#headers = {};
+    return Object.assign(this.#headers, headers);
+  }
+
+  #verdictOn(error: unknown): Error {
+    if (error instanceof RangeError) return new GiveUp('RabbitMQ cannot take this message', { cause: error });
+    return new Outage('RabbitMQ did not confirm the message', { cause: this.#session.ended.reason ?? error });
+  }
+
+  #unrouted(id: string, address: string): Error | undefined {
+    const position = this.#returned.indexOf(id);
+    if (position < 0) return undefined;
+    this.#returned.splice(position, 1);
+    return new Error(`No queue is bound to the exchange "${this.#exchange}" for the routing key ${address}`);
   }
 }

@@ -36,12 +36,13 @@ function linkOver(client: Client, connection: NatsConnection, timeout: number): 
     get lost() {
       return connection.isClosed();
     },
-    async send({ id, address, headers, body }) {
+    send({ id, address, headers, body }, settle) {
       const lists = Object.fromEntries(Object.entries(headers).map(([name, value]) => [name, [value]]));
-      const published = jetstream.publish(address, body, { msgID: id, headers: client.MsgHdrsImpl.fromRecord(lists) });
-      const { stream } = await published.catch((error) => Promise.reject(verdictOn(client, error, address)));
-      // Any subscriber can answer a publish.
-      if (!stream) throw new Error(`The subject ${address} was answered by a subscriber that is not a stream`);
+      jetstream.publish(address, body, { msgID: id, headers: client.MsgHdrsImpl.fromRecord(lists) }).then(
+        // Any subscriber can answer a publish.
+        ({ stream }) => settle(stream ? undefined : new Error(`What answered for ${address} is not a stream`)),
+        (error) => settle(verdictOn(client, error, address)),
+      );
     },
     close: () => void connection.close().catch(() => {}),
   };
