@@ -7,6 +7,7 @@ import { onSqlite } from '../support/stores.js';
 import { consuming } from './consuming.js';
 import { type Broker, eventually, firstError, receiver, sender, settled } from './mesh.js';
 import { relaying } from './relaying.js';
+import { serving } from './serving.js';
 import { runShop } from './shop.js';
 
 describe.skipIf(!installed(rabbitProgram, 'rabbitmq-server'))('RabbitMQ', () => {
@@ -53,6 +54,7 @@ describe.skipIf(!installed(rabbitProgram, 'rabbitmq-server'))('RabbitMQ', () => 
 
   relaying(broker);
   consuming(broker);
+  serving(broker);
 
   onSqlite('AMQP', (store) => {
     it('fails a message that reaches no queue, and that one alone', async () => {

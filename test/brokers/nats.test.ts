@@ -9,6 +9,7 @@ import { onSqlite } from '../support/stores.js';
 import { consuming } from './consuming.js';
 import { type Broker, eventually, firstError, listen, receiver, sender, settled } from './mesh.js';
 import { relaying } from './relaying.js';
+import { serving } from './serving.js';
 import { runShop } from './shop.js';
 
 const SECOND = 1e9;
@@ -79,6 +80,7 @@ describe.skipIf(!installed(natsProgram, 'nats-server'))('NATS', () => {
 
   relaying(broker);
   consuming(broker);
+  serving(broker);
 
   onSqlite('JetStream', (store) => {
     it('holds a message until a stream takes its subject', async () => {

@@ -64,6 +64,7 @@ export async function serve(flags: ServeFlags): Promise<void> {
   try {
     const { enabled = true, ...endpointsOptions } = service.endpoints ?? {};
     const endpoints = enabled ? new Endpoints(post, endpointsOptions as EndpointsOptions) : undefined;
+    const sources = await Promise.all(service.sources.map((start) => start(post, logger)));
     const server = await listen(address);
     const interrupted = once(interruption(), 'abort');
     // Even with no handlers there is a worker, since workers do the upkeep.
@@ -77,7 +78,7 @@ export async function serve(flags: ServeFlags): Promise<void> {
     logger.info({ drain }, 'Stopping once running deliveries have finished');
     api.close();
     // The receiver of a running webhook may still call the API, so that is the last to go.
-    await worker.stop({ timeout: drain });
+    await Promise.all([worker.stop({ timeout: drain }), ...sources.map((source) => source.stop())]);
     await stopListening(server);
   } finally {
     await post.close();

@@ -33,6 +33,7 @@ export const SERVER_KEYS = [
   'endpoints',
   'queues',
   'schedules',
+  'sources',
 ] as const;
 
 /** Which database a command works on. */

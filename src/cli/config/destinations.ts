@@ -1,4 +1,6 @@
 import type { z } from 'zod';
+import { amqp, amqpOptions } from '../../brokers/amqp/relay.js';
+import { nats, natsOptions } from '../../brokers/nats/relay.js';
 import { email } from '../../destinations/email/email.js';
 import { emailOptions } from '../../destinations/email/options.js';
 import { webhook, webhookOptions } from '../../destinations/webhook/webhook.js';
@@ -14,4 +16,6 @@ interface Destination {
 export const destinations: Record<string, Destination> = {
   email: { schema: emailOptions, create: email },
   webhook: { schema: webhookOptions, create: webhook },
+  nats: { schema: natsOptions, create: nats },
+  amqp: { schema: amqpOptions, create: amqp },
 };

@@ -7,6 +7,7 @@ import { queueOptions } from '../../queues/options.js';
 import { workOptions } from '../../worker/worker.js';
 import { connectionOptions, type SERVER_KEYS } from './connection.js';
 import { destinations } from './destinations.js';
+import { sources } from './sources.js';
 
 const kinds = Object.keys(destinations);
 
@@ -17,6 +18,10 @@ const queue = options({
   (given) => kinds.filter((kind) => kind in given).length <= 1,
   'A queue has one destination. Give the other a queue of its own, with the same subscription.',
 );
+
+const source = options(
+  Object.fromEntries(Object.entries(sources).map(([kind, { schema }]) => [kind, schema.optional()])),
+).refine((given) => Object.keys(given).length === 1, `A source has one key: ${Object.keys(sources).join(' or ')}.`);
 
 export const serverOptions = options({
   host: z.string().min(1).default('127.0.0.1'),
@@ -41,14 +46,15 @@ export const serviceOptions = options({
   }).optional(),
   queues: z.record(z.string(), queue).optional(),
   schedules,
+  sources: z.array(source).optional(),
 } satisfies Record<(typeof SERVER_KEYS)[number], z.ZodType>);
 
 /** Any value may be a variable, whose text says nothing of what it will hold. */
 function forEditors(key: string, value: z.core.JSONSchema.BaseSchema): unknown {
   // Editors do not all read JavaScript's patterns for names alike.
   if (key === 'propertyNames') return undefined;
-  // Zod shows only the list that one secret is turned into.
-  if (key === 'signingSecret') return { anyOf: [value.items, value] };
+  // Zod shows only the list that one value is turned into.
+  if (['signingSecret', 'url', 'subscribe'].includes(key) && value.items) return { anyOf: [value.items, value] };
   const narrow = ['integer', 'number', 'boolean'].includes(value?.type as string) || value?.pattern || value?.enum;
   return narrow ? { anyOf: [value, { type: 'string', pattern: '\\$\\{' }] } : value;
 }

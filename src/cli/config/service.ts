@@ -1,6 +1,14 @@
 import type { z } from 'zod';
 import { checkQueue } from '../../admin/definitions.js';
-import { type BatchHandler, type Handler, PostriderError, type QueueOptions } from '../../index.js';
+import type { Source } from '../../brokers/source.js';
+import {
+  type BatchHandler,
+  type Handler,
+  type Logger,
+  type Postrider,
+  PostriderError,
+  type QueueOptions,
+} from '../../index.js';
 import { Schemas } from '../../publishing/schemas.js';
 import { timetable } from '../../publishing/timetable.js';
 import { isServerKey, part } from './connection.js';
@@ -8,11 +16,14 @@ import { destinations } from './destinations.js';
 import type { ConfigFile, Path } from './file.js';
 import { read } from './read.js';
 import { serviceOptions } from './schema.js';
+import { sources } from './sources.js';
 
 /** What `serve` runs. */
-export interface Service extends Omit<z.input<typeof serviceOptions>, 'queues'> {
+export interface Service extends Omit<z.input<typeof serviceOptions>, 'queues' | 'sources'> {
   queues: Record<string, QueueOptions>;
   handlers: Record<string, Handler | BatchHandler>;
+  /** Each starts a source. */
+  sources: ((post: Postrider, logger: Logger) => Promise<Source>)[];
 }
 
 /** Runs a step that uses a part of the file, and blames that part for a refusal. */
@@ -33,7 +44,7 @@ export async function serviceOf(file: ConfigFile): Promise<Service> {
     serviceOptions,
     part(file, (key, value) => isServerKey(key) && value !== null),
   );
-  const service: Service = { ...given, queues: {}, handlers: {} };
+  const service: Service = { ...given, queues: {}, handlers: {}, sources: [] };
   for (const [name, queue] of Object.entries(given.queues ?? {})) {
     const options: Record<string, unknown> = { ...queue };
     for (const [kind, { create }] of Object.entries(destinations)) {
@@ -46,6 +57,12 @@ export async function serviceOf(file: ConfigFile): Promise<Service> {
   }
   for (const [name, schedule] of Object.entries(given.schedules ?? {})) {
     await at(file, ['schedules', name], () => timetable(new Schemas({}), name, schedule));
+  }
+  for (const [position, source] of (given.sources ?? []).entries()) {
+    const [kind, options] = Object.entries(source)[0] as [string, object];
+    const { loadClient, start } = sources[kind]!;
+    await at(file, ['sources', position, kind], loadClient);
+    service.sources.push((post, logger) => start(post, { ...options, logger } as never));
   }
   return service;
 }
