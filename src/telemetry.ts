@@ -113,7 +113,7 @@ class Tracing implements Telemetry {
     }
   }
 
-  /** Nothing until an SDK is registered, which may happen at any time. */
+  /** Nothing unless an SDK for traces is registered. */
   #tracer(): Api.Tracer | undefined {
     return (this.#api.trace.getTracerProvider() as Api.ProxyTracerProvider).getDelegateTracer('postrider');
   }
@@ -148,10 +148,30 @@ function carrying(draft: Draft, carrier: Record<string, string>): Draft {
 }
 
 /** Bundlers accept a missing package only where its import is caught like this. */
-export async function loadTelemetry(): Promise<Telemetry> {
+async function loadTracing(): Promise<Telemetry> {
   try {
     return new Tracing(await import('@opentelemetry/api'));
   } catch {
     return UNTRACED;
   }
+}
+
+/** Where every 1.x copy of the API keeps what has been registered. */
+const REGISTRY = Symbol.for('opentelemetry.js.api.1');
+
+/** Loading the API takes tens of milliseconds, so it waits until something is registered: now, or at a later call. */
+export async function loadTelemetry(): Promise<Telemetry> {
+  let telemetry = UNTRACED;
+  let loading: Promise<unknown> | undefined;
+  function current(): Telemetry {
+    if (REGISTRY in globalThis) loading ??= loadTracing().then((loaded) => (telemetry = loaded));
+    return telemetry;
+  }
+
+  current();
+  await loading;
+  return {
+    send: (drafts, write) => current().send(drafts, write),
+    process: (work, handle) => current().process(work, handle),
+  };
 }

@@ -12,6 +12,7 @@ function record() {
   new NodeTracerProvider({ spanProcessors: [new SimpleSpanProcessor(exporter)] }).register();
   onTestFinished(() => {
     for (const api of [trace, context, propagation]) api.disable();
+    delete globalThis[Symbol.for('opentelemetry.js.api.1')];
   });
   return (name) => exporter.getFinishedSpans().filter((span) => span.name === name);
 }
@@ -31,8 +32,8 @@ const queues = { mail: { subscribe: 'order/*' } };
 
 eachStore('tracing', (store) => {
   test('carries a trace from the publisher into each attempt, and no secret', async () => {
-    const { post, clock } = await openAtRest(store, { queues: { mail: { ...queues.mail, secrets: true } } });
     const spans = record();
+    const { post, clock } = await openAtRest(store, { queues: { mail: { ...queues.mail, secrets: true } } });
     post.work({
       async mail({ attempt, secret }) {
         if (attempt === 1) throw new TypeError(`Refused ${secret.code}`);
@@ -74,18 +75,19 @@ eachStore('tracing', (store) => {
 });
 
 onSqlite('tracing', (store) => {
-  test('adds nothing without an SDK, and such a message starts a trace of its own', async () => {
+  test('adds nothing without an SDK, notices a late one, and gives an untraced message its own trace', async () => {
     const { post } = await open(store, { queues });
     await post.publish('order/paid', 1);
     expect((await items(post))[0].headers).toEqual({});
     const spans = record();
+    while (spans('send unrouted').length === 0) await post.publish('unrouted', 1);
     await inSpan('cron', () => post.runDue({ mail() {} }));
     expect(spans('process mail').map((span) => [parentOf(span), span.links])).toEqual([[undefined, []]]);
   });
 
   test("links a batch to each message's origin, and keeps a trace that a message came with", async () => {
-    const { post } = await open(store, { queues });
     const spans = record();
+    const { post } = await open(store, { queues });
     const headers = { traceparent: `00-${'a'.repeat(32)}-${'b'.repeat(16)}-01` };
     await post.publishMany([
       { topic: 'order/paid', data: 1 },
@@ -98,9 +100,9 @@ onSqlite('tracing', (store) => {
   });
 
   test('stays synchronous in a better-sqlite3 transaction, and marks a failed publish', async () => {
+    const spans = record();
     const db = new Database(':memory:');
     const { post } = await open(store, { database: db, queues });
-    const spans = record();
     expect(db.transaction(() => post.publish('order/paid', 1, { tx: db }).duplicate)()).toBe(false);
     expect(() => post.publish('order/paid', 1, { tx: db })).toThrow('not inside a transaction');
     await expect(post.publish('order/paid', 1, { queue: 'none' })).rejects.toThrow('none');
@@ -112,8 +114,8 @@ onSqlite('tracing', (store) => {
   });
 
   test('ends the span of a handler that hangs, and takes a snooze for no failure', async () => {
-    const { post } = await open(store, { queues: { ...queues, hung: { subscribe: '>', timeout: 50 } } });
     const spans = record();
+    const { post } = await open(store, { queues: { ...queues, hung: { subscribe: '>', timeout: 50 } } });
     await post.publish('order/paid', 1);
     await post.runDue({ mail: () => Promise.reject(new Snooze('1h')) });
     const failed = events(post, 'failed');
