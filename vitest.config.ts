@@ -6,6 +6,8 @@ export default defineConfig({
     globalSetup: 'test/support/global-setup.ts',
     // Most files spend their time waiting for servers and leases.
     maxWorkers: 3,
+    // Node loads the built package itself, as it does for users, and far quicker than a transform would.
+    server: { deps: { external: [/\/dist\//] } },
     testTimeout: 60_000,
     hookTimeout: 60_000,
   },
