@@ -1,8 +1,8 @@
-import type { NewDelivery, NewMessage, Publication, Row, Stored } from '../records.js';
+import type { Publication, Row, Stored } from '../records.js';
 import { decodeRow } from '../rows.js';
 import { COLUMNS, type Column } from './functions/append.js';
 
-type Value = string | number | null;
+const AT = Object.fromEntries(COLUMNS.map((name, position) => [name, position])) as Record<Column, number>;
 
 /** What travels with a publication beside its messages. */
 export interface Envelope {
@@ -12,48 +12,61 @@ export interface Envelope {
   notification: [channel: string, payload: string] | null;
 }
 
-/** Joins one value of each item, or gives nothing when no item has one. */
-function column<T>(items: T[], read: (item: T) => Value): string {
-  if (items.length === 1) return `${read(items[0]!) ?? ''}`;
-  return items.some((item) => read(item) !== null) ? items.map(read).join('\x1e') : '';
+/** Joins the values of one column. Missing ones at its end are left off, so a column that nobody uses is empty. */
+class Cells {
+  text = '';
+  #row = 0;
+
+  set(row: number, value: string | number): void {
+    if (row > this.#row) this.text += row - this.#row === 1 ? '\x1e' : '\x1e'.repeat(row - this.#row);
+    this.#row = row;
+    this.text += value;
+  }
 }
 
 /** The text that the `append` function takes. */
 export function encodePublication({ version, messages }: Publication, envelope: Envelope): string {
-  const deliveries: { n: number; m: NewMessage; d: NewDelivery }[] = [];
-  messages.forEach((m, position) => {
-    for (const d of m.deliveries) deliveries.push({ n: position + 1, m, d });
-  });
-  const { store, now, lockTimeout, notification } = envelope;
-  const columns: Record<Column, string> = {
-    header: [store, version, messages.length, now, lockTimeout, ...(notification ?? [])].join('\x1e'),
-    topic: column(messages, (m) => m.topic),
-    tenant: column(messages, (m) => m.tenant || null),
-    key: column(messages, (m) => m.key),
-    headers: column(messages, (m) => m.headers),
-    data: column(messages, (m) => m.json),
-    rank: column(messages, (m) => m.rank || null),
-    at: column(messages, (m) => m.at),
-    wait: column(messages, (m) => m.wait || null),
-    life: column(messages, (m) => m.life),
-    queues: column(messages, (m) => `{${m.deliveries.map((d) => d.queue)}}`),
-    replaces: column(messages, (m) => m.replaces),
-    once: column(messages, (m) => m.once?.scope ?? null),
-    window: column(messages, (m) => m.once?.window ?? null),
-    cancels: column(messages, (m) => (m.cancels.length > 0 ? `{${m.cancels}}` : null)),
-    'd.n': column(deliveries, ({ n }) => n),
-    'd.queue': column(deliveries, ({ d }) => d.queue),
-    'd.tenant': column(deliveries, ({ m }) => m.tenant || null),
-    'd.key': column(deliveries, ({ m }) => m.key),
-    'd.rank': column(deliveries, ({ m }) => m.rank || null),
-    'd.size': column(deliveries, ({ m }) => m.size),
-    'd.at': column(deliveries, ({ m }) => m.at),
-    'd.wait': column(deliveries, ({ d }) => d.wait || null),
-    'd.life': column(deliveries, ({ d }) => d.life),
-    'd.ordered': column(deliveries, ({ d }) => (d.ordered ? 1 : null)),
-    'd.secret': column(deliveries, ({ d }) => d.secret),
+  const columns: (Cells | undefined)[] = [];
+  const put = (column: number, row: number, value: string | number | null): void => {
+    if (value === null) return;
+    columns[column] ??= new Cells();
+    columns[column].set(row, value);
   };
-  return COLUMNS.map((name) => columns[name]).join('\x1d');
+  const { store, now, lockTimeout, notification } = envelope;
+  put(AT.header, 0, [store, version, messages.length, now, lockTimeout, ...(notification ?? [])].join('\x1e'));
+  let row = 0;
+  messages.forEach((m, n) => {
+    let queues = '';
+    for (const d of m.deliveries) {
+      queues += queues === '' ? d.queue : `,${d.queue}`;
+      put(AT['d.n'], row, n + 1);
+      put(AT['d.queue'], row, d.queue);
+      put(AT['d.tenant'], row, m.tenant || null);
+      put(AT['d.key'], row, m.key);
+      put(AT['d.rank'], row, m.rank || null);
+      put(AT['d.size'], row, m.size);
+      put(AT['d.at'], row, m.at);
+      put(AT['d.wait'], row, d.wait || null);
+      put(AT['d.life'], row, d.life);
+      put(AT['d.ordered'], row, d.ordered ? 1 : null);
+      put(AT['d.secret'], row++, d.secret);
+    }
+    put(AT.topic, n, m.topic);
+    put(AT.tenant, n, m.tenant || null);
+    put(AT.key, n, m.key);
+    put(AT.headers, n, m.headers);
+    put(AT.data, n, m.json);
+    put(AT.rank, n, m.rank || null);
+    put(AT.at, n, m.at);
+    put(AT.wait, n, m.wait || null);
+    put(AT.life, n, m.life);
+    put(AT.queues, n, `{${queues}}`);
+    put(AT.replaces, n, m.replaces);
+    put(AT.once, n, m.once?.scope ?? null);
+    put(AT.window, n, m.once?.window ?? null);
+    put(AT.cancels, n, m.cancels.length > 0 ? `{${m.cancels}}` : null);
+  });
+  return COLUMNS.map((_, column) => columns[column]?.text ?? '').join('\x1d');
 }
 
 /** Reads what `append` gives. */
