@@ -1,5 +1,5 @@
 import type { DeliveryItem } from '../admin/items.js';
-import { itemJson } from '../http/wire.js';
+import { pageJson } from '../http/wire.js';
 import { moment, oneLine, say, shortened } from './output.js';
 
 export const ITEM_HEAD = ['ID', 'STATE', 'QUEUE', 'TOPIC', 'TENANT', 'KEY', 'TRIES', 'TIME', 'LAST WORD'];
@@ -14,5 +14,5 @@ export function itemRow(item: DeliveryItem): string[] {
 
 /** Prints a page as the HTTP API gives it. */
 export function sayPage(items: DeliveryItem[], next: string | undefined): void {
-  say(oneLine(`{"items":[${items.map(itemJson).join(',')}],"next":${JSON.stringify(next ?? null)}}`));
+  say(oneLine(pageJson({ items, next })));
 }

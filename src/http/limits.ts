@@ -8,6 +8,8 @@ export const LIMITS = {
   batch: 1000,
   /** Deliveries in one answer. Each may be a mebibyte. */
   page: 250,
+  /** Characters after which a page of a list ends early. */
+  pageText: 16 * 1_048_576,
   /** Dead letters that are grouped at a time, and so the ids in one change. */
   ids: 5000,
   /** Requests being worked on, other than claims. */

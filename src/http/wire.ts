@@ -1,3 +1,4 @@
+import type { DeliveryPage } from '../admin/deliveries.js';
 import { PostriderError, show } from '../errors.js';
 import type { Message } from '../postrider.js';
 import { JsonText } from '../publishing/json.js';
@@ -101,4 +102,8 @@ export function withData(record: object, json: string): string {
 /** A listed delivery's JSON. Stored text that is damaged shows only in `json`. */
 export function itemJson({ data, ...item }: { data: unknown; json: string }): string {
   return withData(item, data === undefined ? 'null' : item.json);
+}
+
+export function pageJson({ items, next }: DeliveryPage): string {
+  return `{"items":[${items.map(itemJson).join(',')}],"next":${JSON.stringify(next ?? null)}}`;
 }

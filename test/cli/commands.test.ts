@@ -132,6 +132,15 @@ onSqlite("the operator's commands", (store) => {
     expect(await ended).toMatchObject({ code: 0, stdout: expect.not.stringContaining('A1') });
   });
 
+  test('tail ends quietly when its reader has gone', async () => {
+    const { post, database } = await troubled(store);
+    const { prints, child, ended } = start(['tail', '--json', '-d', database]);
+    await prints(/"key":"A2"/);
+    child.stdout.destroy();
+    await post.publish('order/paid', 3);
+    expect(await ended).toMatchObject({ code: 0, stderr: '' });
+  });
+
   test('doctor finds trouble, and none once it is mended; pause and resume steer a queue', async () => {
     const { post, postrider } = await troubled(store);
     await post.publish('order/paid', 3, { secret: { code: '1' } });

@@ -26,6 +26,7 @@ test('files as people save them give the same result', async () => {
   for (const [content, name] of [
     [`\ufeff${clean.replaceAll('\n', ' # why\r\n')}`],
     ["---\nschedules:\nqueues: { a: { retry: { attempts: 2 }, subscribe: '*/paid' } }\n\nkeep: 1d"],
+    [clean.replaceAll('\n', '\r').replace('2', '"2"')],
     [json, 'c.json'],
     [
       `\ufeff// Ours\r\n${json.replace('"1d",', '"1d", /* short */').replace(': 2', ': 2,').replaceAll('\n', '\r\n')}`,

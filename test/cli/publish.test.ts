@@ -61,6 +61,7 @@ onSqlite('publish', (store) => {
       'Did you mean "delay"': '{"topic":"order/paid","data":1,"dealy":1}',
       'Did you mean "all"': '{"topic":"order/paid","data":1,"queue":"al"}',
       'secrets: true': '{"topic":"order/paid","data":1,"secret":{"a":"b"}}',
+      'a whole JSON value': '[',
       'not UTF-8': Buffer.from('"caf\xe9"', 'latin1'),
       'too long': 'x'.repeat(9_000_000),
     };

@@ -164,6 +164,15 @@ onSqlite('limits', (store) => {
     expect((await call('GET /readyz')).status).toBe(503);
   });
 
+  test('a page of large messages ends early, and the next goes on from there', async () => {
+    const { post } = await open(store, { queues });
+    const { call } = client(post);
+    await post.publishMany(Array(10).fill({ topic: 'a', data: 'x'.repeat(1_000_000) }));
+    const first = (await call('GET /v1/deliveries')).body;
+    const second = (await call(`GET /v1/deliveries?after=${first.next}`)).body;
+    expect([first.items.length, second.items.length, second.next]).toEqual([8, 2, null]);
+  });
+
   test('a consumer that hangs up claims nothing', async () => {
     const { post } = await open(store, { queues });
     const claim = vi.spyOn(post.pull, 'claim');

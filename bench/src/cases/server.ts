@@ -77,22 +77,20 @@ const publishFile: Case = {
 };
 
 const status: Case = {
-  title: 'postrider status, from start to exit, on 5,000,000 deliveries: 5 queues, half delivered and half due',
+  title:
+    'postrider status, from start to exit, on 5 queues with 1,000,000 delivered, 1,000,000 delayed and 3,000,000 due',
   targets: [{ level: 'must', atMost: 1000 }],
   setup: { queues: queueNames(5), fanOut: true },
   async prepare(run) {
     const post = await (await import('../contenders/postrider.js')).openPostrider(run.setup);
-    const page = Array.from({ length: 1000 }, (_, n) => ({
-      topic: 'broadcast',
-      data: payload(n),
-      tenant: `shop-${n % 100}`,
-    }));
-    const fillHalf = async () => {
-      for (let done = 0; done < run.scaled(500_000); done += page.length) await post.publishMany(page);
-    };
-    await fillHalf();
+    async function fill(count: number, options: (n: number) => object) {
+      const page = Array.from({ length: 1000 }, (_, n) => ({ topic: 'broadcast', data: payload(n), ...options(n) }));
+      for (let done = 0; done < run.scaled(count); done += page.length) await post.publishMany(page);
+    }
+    await fill(200_000, () => ({}));
     await post.runDue({ '*': () => {} });
-    await fillHalf();
+    await fill(200_000, (n) => ({ tenant: `shop-${n % 100}`, delay: '1d' }));
+    await fill(600_000, (n) => ({ tenant: `shop-${n % 100}` }));
     await post.close();
   },
   async measure(run) {

@@ -1,3 +1,4 @@
+import { PostriderError } from '../../errors.js';
 import { parseKeepingData, toMessage } from '../../http/wire.js';
 import type { Message } from '../../postrider.js';
 import type { MessageOptions } from '../../publishing/draft.js';
@@ -46,6 +47,12 @@ function publishOne(topic: string, json: string, flags: PublishFlags): Promise<v
 function publishFile(topic: string | undefined, file: string, flags: PublishFlags): Promise<void> {
   const options = optionsOf(flags);
   const messageOf = ({ text, number }: Line): Message => {
+    if (text === '[' || text === '{') {
+      throw new PostriderError(
+        'INVALID_DATA',
+        'Each line must be a whole JSON value. "jq -c .[]" makes such lines of a list.',
+      );
+    }
     const message = topic === undefined ? toMessage(parseKeepingData(text)) : { topic, data: new JsonText(text) };
     for (const [name, value] of Object.entries(options)) message[name as 'key'] ??= value;
     if (flags.idempotencyKey) message.idempotencyKey ??= `${flags.idempotencyKey}#${number}`;

@@ -19,8 +19,12 @@ export function tail(flags: FilterFlags & { lines: number }): Promise<void> {
     flags.json ? oneLine(itemJson(item)) : itemRow(item).join('  ').trimEnd();
   return withPostrider(flags, async (post) => {
     const signal = interruption();
+    let heard = true;
+    process.stdout.once('error', () => {
+      heard = false;
+    });
     let marks: Map<string, string> | undefined;
-    while (!signal.aborted && process.stdout.writable) {
+    while (heard && !signal.aborted) {
       const started = performance.now();
       const { items, next } = await post.deliveries.list({ ...filter, limit: WATCHED, order: 'newest' });
       const before = marks;

@@ -12,7 +12,7 @@ const NEEDS_QUOTES = /(?:[:,[-]\s+|\[)(?:[*!>@]|{{)|[[{][^"']*\${/;
 
 function textOf(name: string): string {
   try {
-    return new TextDecoder('utf-8', { fatal: true }).decode(readFileSync(name));
+    return new TextDecoder('utf-8', { fatal: true }).decode(readFileSync(name)).replace(/\r\n?/g, '\n');
   } catch (error) {
     const reason = error instanceof TypeError ? 'it is not UTF-8 text. Save it as UTF-8.' : (error as Error).message;
     throw new Failure(`Cannot read ${name}: ${reason}`, MISUSED);

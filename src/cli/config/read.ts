@@ -16,7 +16,7 @@ function substitute(file: ConfigFile, text: string, path: Path): string {
   });
 }
 
-/** Fills in variables. They are text, except at the paths where `isTyped` says that text will not do. */
+/** Fills in variables. Text stays text, except at the paths where `isTyped` says that it will not do. */
 function filled(file: ConfigFile, value: unknown, path: Path, isTyped: (path: Path) => boolean): unknown {
   if (path.length > 100) file.refuse(path.slice(0, 4), 'It contains itself, or is nested too deep.');
   if (Array.isArray(value)) return value.map((one, n) => filled(file, one, [...path, n], isTyped));
@@ -27,7 +27,7 @@ function filled(file: ConfigFile, value: unknown, path: Path, isTyped: (path: Pa
   }
   if (typeof value !== 'string') return value;
   const text = substitute(file, value, path);
-  return text !== value && isTyped(path) && NUMBER_OR_BOOLEAN.test(text) ? JSON.parse(text) : text;
+  return isTyped(path) && NUMBER_OR_BOOLEAN.test(text) ? JSON.parse(text) : text;
 }
 
 function refuse(file: ConfigFile, issues: Issue[]): never {

@@ -1,13 +1,13 @@
 import { z } from 'zod';
 import { duration, options } from '../../api/check.js';
 import { show } from '../../errors.js';
-import type { DeliveryFilter } from '../../index.js';
+import type { DeliveryFilter, DeliveryPage } from '../../index.js';
 import { groupDeadLetters } from '../dead-letters.js';
 import { LIMITS } from '../limits.js';
 import { jsonResponse, numeric, type Operation, operation } from '../operation.js';
 import { Problem } from '../problems.js';
 import { count, deadGroup, instant, item, items, state } from '../shapes.js';
-import { itemJson } from '../wire.js';
+import { itemJson, pageJson } from '../wire.js';
 
 const text = z.string().optional();
 const names = { id: text, messageId: text, queue: text, topic: text, tenant: text, key: text };
@@ -43,6 +43,16 @@ async function change<Counts extends object>(
   return total as Counts;
 }
 
+/** A page of large messages ends early, and goes on from there. */
+function fitted(page: DeliveryPage): DeliveryPage {
+  let room: number = LIMITS.pageText;
+  const cut = page.items.findIndex(({ json }) => {
+    room -= 2 * json.length;
+    return room < 0;
+  });
+  return cut < 1 ? page : { items: page.items.slice(0, cut), next: page.items[cut - 1]!.id };
+}
+
 function bulk(verb: 'cancel' | 'redrive' | 'discard', summary: string, result: z.ZodType): Operation {
   return operation(
     { route: `POST /v1/deliveries/${verb}`, summary, scope: 'admin', body: options(selection), result },
@@ -64,10 +74,7 @@ export const deliveries: Operation[] = [
       }),
       result: items(item).extend({ next: z.string().nullable().describe('Pass it as after for the next page.') }),
     },
-    async ({ post, query }) => {
-      const { items, next = null } = await post.deliveries.list(query);
-      return jsonResponse(`{"items":[${items.map(itemJson).join(',')}],"next":${JSON.stringify(next)}}`);
-    },
+    async ({ post, query }) => jsonResponse(pageJson(fitted(await post.deliveries.list(query)))),
   ),
   operation(
     {
