@@ -16,7 +16,7 @@ interface Entry extends Result {
   watched: Handed | undefined;
   /** How often it has been put off. */
   tries: number;
-  /** An earlier write of it may have committed, so finding it gone is no surprise. */
+  /** An earlier write of it may have committed, so finding it gone is no surprise while the lease holds. */
   uncertain: boolean;
 }
 
@@ -148,10 +148,10 @@ export class Recorder {
         this.#conclude(entry, snags.size > 0 ? snags.get(position) : undefined);
       });
     } catch (error) {
-      const uncertain = !(error instanceof Contended);
+      const uncertain = error instanceof PostriderError && error.code === 'OUTCOME_UNKNOWN';
       for (const entry of entries) this.#defer(Object.assign(entry, { uncertain: entry.uncertain || uncertain }));
       // Claims that stay unclosed lapse, and upkeep deletes them.
-      if (uncertain && entries.length > 0 && !this.#stopped) {
+      if (!(error instanceof Contended) && entries.length > 0 && !this.#stopped) {
         this.failingSince ??= performance.now();
         engine.events.trouble('Outcomes could not be stored yet', error);
       }
@@ -176,7 +176,7 @@ export class Recorder {
       this.#defer(entry);
       return;
     }
-    if (snag === 'lost' && !entry.uncertain) {
+    if (snag === 'lost' && !(entry.uncertain && leases.holds(lease, performance.now()))) {
       entry.watched?.abort(new PostriderError('LEASE_LOST', 'The lease was lost before the outcome was stored.'));
       leases.lose(lease);
     } else if (snag !== 'cancelled') {

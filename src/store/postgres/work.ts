@@ -3,7 +3,6 @@ import { decodeRow } from '../rows.js';
 import { Contended, type WorkStore } from '../store.js';
 import type { Connections, Patience } from './connections.js';
 import { decodeHeld, encodePublication } from './encoding.js';
-import { REAL_NOW } from './functions/plans.js';
 import type { Site } from './site.js';
 
 /** Workers retry by themselves. The deadline leaves time to renew a default lease on a fresh connection. */
@@ -97,7 +96,7 @@ export class PostgresWork implements WorkStore {
     };
     let reply: (Records.Settled & { written: string[] | null }) | 'stale';
     try {
-      reply = JSON.parse(await this.#call('settle', request));
+      reply = JSON.parse(await this.#call('settle', request, { ...PATIENCE, repeatable: false }));
     } catch (error) {
       if (!(error instanceof Contended) || letters) throw error;
       return { snags: [...clean, ...outcomes].map((_, position) => [position, 'busy']), ready: [] };
@@ -126,15 +125,7 @@ export class PostgresWork implements WorkStore {
   }
 
   async report(id: string, report: string | null, breakers: number[]): Promise<void> {
-    const { s } = this.#site;
-    if (report === null)
-      return void (await this.#connections.run(RENEWAL, `delete from ${s}.workers where id = $1`, id));
-    await this.#connections.run(
-      PATIENCE,
-      `insert into ${s}.workers select id, ${REAL_NOW}, breakers, report from json_populate_record(null::${s}.workers, $1)
-       on conflict (id) do update set seen_at = excluded.seen_at, breakers = excluded.breakers, report = excluded.report`,
-      JSON.stringify({ id, report, breakers }),
-    );
+    await this.#call('report', { id, report, breakers }, RENEWAL);
   }
 
   #call(name: string, input: object, patience = PATIENCE): Promise<string> {

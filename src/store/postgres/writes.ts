@@ -11,7 +11,9 @@ import { NOW } from './functions/plans.js';
 import type { Site } from './site.js';
 
 /** How long the store's own publish waits for a key that somebody holds, while other callers wait for it. */
-const LOCK_TIMEOUT = 25;
+const KEY_WAIT = 25;
+/** Any other wait ends before the statement's deadline, which would leave its outcome unknown. */
+const TABLE_WAIT = 5000;
 
 const FOREIGN = 'tx belongs to another database than the one Postrider has open.';
 
@@ -53,7 +55,7 @@ export class PostgresWrites implements Joined {
   async publish(publication: Publication, wake: Wake): Promise<Stored | 'stale'> {
     const { s, id: store, now } = this.#site;
     const contends = publication.messages.some((m) => m.once || m.replaces || m.cancels.length > 0);
-    const lockTimeout = this.#own && contends ? LOCK_TIMEOUT : null;
+    const lockTimeout = this.#own ? (contends ? KEY_WAIT : TABLE_WAIT) : null;
     const notification = this.#announcer.ride(wake, this.#own);
     const request = encodePublication(publication, { store, now: now(), lockTimeout, notification });
     const text = refuseForeign(await this.#tx.call(`select ${s}.append(`, request, '::text) as result'));

@@ -87,10 +87,10 @@ declare
   ids bigint[];
   firsts bigint[];
 begin
+  if header[5] is not null then perform set_config('lock_timeout', header[5], true); end if;
   select case when id <> header[1] then 'foreign' when version > header[2]::integer then 'stale' end
   into refusal from ${s}.catalog limit 1;
   if refusal is not null then return refusal; end if;
-  if header[5] is not null then perform set_config('lock_timeout', header[5], true); end if;
 
   -- Ids are drawn after this lock, so of two replacements that race, the one that commits later is the newer.
   if ${given('replaces')} then

@@ -1,4 +1,4 @@
-import { FIXED_PLANS, NOW, REAL_NOW } from './plans.js';
+import { LIMIT_SENDING, NOW, REAL_NOW, WORKING } from './plans.js';
 
 /** A delivery `d` and its message `m` as `decodeRow` reads them. A damaged one cannot run into the next record. */
 export const RECORD = `replace(concat(d.message, E'\\x1f', d.queue, E'\\x1f', d.due, E'\\x1f', m.published_at, E'\\x1f',
@@ -30,7 +30,7 @@ const available = (s: string, suspects: boolean): string => `(select count(*) fr
 /** The functions that take deliveries and keep hold of them. */
 export const claim = (s: string): string => `
 -- Gives "now, token, result" and then a record for each delivery, all split by 0x1e.
-create function ${s}.claim(request text) returns text language plpgsql ${FIXED_PLANS} as $$
+create function ${s}.claim(request text) returns text language plpgsql ${WORKING} as $$
 declare
   input jsonb := request;
   gate jsonb := nullif(input->'gate', 'null');
@@ -69,6 +69,7 @@ begin
     end loop;
   end if;
 
+  ${LIMIT_SENDING};
   new_token := nextval('${s}.claim_tokens');
   with taken as (
     update ${s}.deliveries set claim = new_token where ctid = any(picked) returning *
@@ -90,7 +91,7 @@ select c.token, c.queue, d.message, d.tenant, d.cancelled from ${s}.claims c, un
 ) d;
 
 -- One statement, so that the counts are no older than the gate's version.
-create function ${s}.gauge(request text) returns text language plpgsql ${FIXED_PLANS} as $$
+create function ${s}.gauge(request text) returns text language plpgsql ${WORKING} as $$
 declare
   input jsonb := request;
   gauged integer := input->'asks'->0->'queue';
@@ -110,7 +111,7 @@ begin
     from ${ASKS});
 end $$;
 
-create function ${s}.renew(request text) returns text language plpgsql ${FIXED_PLANS} as $$
+create function ${s}.renew(request text) returns text language plpgsql ${WORKING} as $$
 declare
   input jsonb := request;
   tokens bigint[] := array(select jsonb_array_elements_text(input->'tokens'));

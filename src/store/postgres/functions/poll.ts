@@ -1,4 +1,4 @@
-import { FIXED_PLANS, NOW, REAL_NOW } from './plans.js';
+import { NOW, REAL_NOW, WORKING } from './plans.js';
 
 const OF_KEY = 'd.key = nudge.key and d.tenant = nudge.tenant and d.queue = nudge.queue';
 const IN_LINE = '(d.stage = 2 or d.stage = 0 and d.due <= due_by)';
@@ -105,7 +105,7 @@ begin
     ) lane where busy.queue = any(served));
 end $$;
 
-create function ${s}.poll(request text) returns text language plpgsql ${FIXED_PLANS} as $$
+create function ${s}.poll(request text) returns text language plpgsql ${WORKING} as $$
 declare
   input jsonb := request;
   now_ms bigint := ${NOW};

@@ -1,5 +1,5 @@
 import { WITHOUT_PROGRESS } from './finish.js';
-import { FIXED_PLANS, NOW } from './plans.js';
+import { NOW, WORKING } from './plans.js';
 
 /** The function through which every outcome is written. */
 export const settle = (s: string): string => `
@@ -16,7 +16,7 @@ begin
     for update skip locked));
 end $$;
 
-create function ${s}.settle(request text) returns text language plpgsql ${FIXED_PLANS} as $$
+create function ${s}.settle(request text) returns text language plpgsql ${WORKING} as $$
 declare
   input jsonb := request;
   now_ms bigint := ${NOW};

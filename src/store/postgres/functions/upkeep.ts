@@ -1,10 +1,10 @@
 import { RECORD } from './claim.js';
-import { FIXED_PLANS, NOW, REAL_NOW } from './plans.js';
+import { LIMIT_SENDING, NOW, REAL_NOW, WORKING } from './plans.js';
 
 /** The functions by which any worker looks after the store. */
 export const upkeep = (s: string): string => `
 -- Gives pairs of a token and a record, all split by 0x1e.
-create function ${s}.held(request text) returns text language plpgsql ${FIXED_PLANS} as $$
+create function ${s}.held(request text) returns text language plpgsql ${WORKING} as $$
 begin
   return coalesce((
     select string_agg(concat(d.claim, E'\\x1e', ${RECORD}), E'\\x1e')
@@ -14,13 +14,14 @@ begin
     ) d left join ${s}.messages m on m.id = d.message), '');
 end $$;
 
-create function ${s}.overdue(request text) returns text language plpgsql ${FIXED_PLANS} as $$
+create function ${s}.overdue(request text) returns text language plpgsql ${WORKING} as $$
 declare
   input jsonb := request;
   now_ms bigint := ${NOW};
   real_ms bigint := ${REAL_NOW};
   lapsed bigint[];
 begin
+  ${LIMIT_SENDING};
   perform ${s}.vacate(array(select token from ${s}.claims where until < real_ms order by until limit 200));
   -- At random, so that claims whose rows stay locked cannot keep the others waiting.
   lapsed := array(select token from ${s}.claims where until < real_ms group by 1 order by random() limit 8);
@@ -41,8 +42,18 @@ begin
   ) h;
 end $$;
 
+create function ${s}.report(request text) returns void language plpgsql ${WORKING} as $$
+declare
+  worker ${s}.workers := json_populate_record(null::${s}.workers, request::json);
+begin
+  delete from ${s}.workers where id = worker.id;
+  if worker.report is not null then
+    insert into ${s}.workers values (worker.id, ${REAL_NOW}, worker.breakers, worker.report);
+  end if;
+end $$;
+
 -- One pruner at a time: two could each remove one of a message's last deliveries, and both keep the message.
-create function ${s}.prune(request text) returns text language plpgsql ${FIXED_PLANS} as $$
+create function ${s}.prune(request text) returns text language plpgsql ${WORKING} as $$
 declare
   input jsonb := request;
   now_ms bigint := ${NOW};
