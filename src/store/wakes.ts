@@ -16,8 +16,13 @@ export class WakeList implements Wake {
     return this.lanes.length === 0 && this.pollIn === null && !this.cancelled;
   }
 
+  /** Whether a hint only names lanes that this one does. */
+  covers({ lanes, pollIn, cancelled }: Wake): boolean {
+    return pollIn === null && !cancelled && lanes.every(([queue, tenant]) => this.#has(queue, tenant));
+  }
+
   lane(queue: number, tenant: string): void {
-    for (const lane of this.lanes) if (lane[0] === queue && lane[1] === tenant) return;
+    if (this.#has(queue, tenant)) return;
     if (this.lanes.length < MOST_LANES) this.lanes.push([queue, tenant]);
     else this.pollIn = 0;
   }
@@ -31,5 +36,9 @@ export class WakeList implements Wake {
     if (pollIn !== null) this.poll(pollIn);
     this.cancelled ||= cancelled;
     return this;
+  }
+
+  #has(queue: number, tenant: string): boolean {
+    return this.lanes.some((lane) => lane[0] === queue && lane[1] === tenant);
   }
 }

@@ -7,6 +7,8 @@ import type { Connections } from './connections.js';
 
 /** NOTIFY holds a cluster-wide lock through its commit, so a process sends one in this many milliseconds at most. */
 const SPACING = 15;
+/** Under a steady stream, workers are polling eagerly anyway, so lanes that they have just heard of can wait longer. */
+const STREAM = { publishes: 10, spacing: 60 };
 /** A transaction that stays open longer than this is left to polling. */
 const WATCH_FOR = 2000;
 const PATIENCE = { deadline: 3000, retryFor: 0 };
@@ -29,6 +31,10 @@ export class Announcer {
   #watched: { transaction: string; wake: Wake; since: number }[] = [];
   #lastSent = Number.NEGATIVE_INFINITY;
   #timer: NodeJS.Timeout | undefined;
+  /** What the last notification said, and the hints since. */
+  #told = new WakeList();
+  #hints = 0;
+  #news = false;
 
   constructor(connections: Connections, channel: string) {
     this.#connections = connections;
@@ -47,13 +53,13 @@ export class Announcer {
     for (const listener of this.listeners) listener(wake);
     if (sent) return;
     this.#unsent.add(wake);
-    this.#schedule();
+    this.#schedule(wake);
   }
 
   /** Announces once the caller's transaction has ended, watching it from our own connection. */
   afterCommit(transaction: string, wake: Wake): void {
     this.#watched.push({ transaction, wake, since: performance.now() });
-    this.#schedule();
+    this.#schedule(wake);
   }
 
   /** Takes a notification from the channel. Anyone may send one, so it is read with care. */
@@ -82,11 +88,16 @@ export class Announcer {
     return Buffer.byteLength(payload) < LONGEST_PAYLOAD ? payload : encode({ lanes: [], pollIn: 0, cancelled });
   }
 
-  #schedule(): void {
+  #schedule(wake?: Wake): void {
+    if (wake) {
+      this.#hints++;
+      this.#news ||= !this.#told.covers(wake);
+    }
     if (this.#timer || (this.#unsent.empty && this.#watched.length === 0)) return;
-    const wait = Math.max(this.#watched.length > 0 ? 2 : 0, this.#lastSent + SPACING - performance.now());
+    const wait = Math.max(this.#watched.length > 0 || !wake ? 4 : 0, this.#lastSent + SPACING - performance.now());
     this.#timer = setTimeout(async () => {
-      await this.#send();
+      const streaming = !this.#news && this.#hints >= STREAM.publishes;
+      if (!streaming || performance.now() - this.#lastSent >= STREAM.spacing) await this.#send();
       this.#timer = undefined;
       this.#schedule();
     }, wait).unref();
@@ -98,7 +109,10 @@ export class Announcer {
       if (this.#watched.length > 0) await this.#collectEnded();
       if (this.#unsent.empty) return;
       const payload = this.#payload(this.#unsent, true);
+      this.#told = this.#unsent;
       this.#unsent = new WakeList();
+      this.#hints = 0;
+      this.#news = false;
       await this.#connections.run(PATIENCE, `select pg_notify('${this.#channel}', $1)`, payload);
     } catch {
       // Polling makes up for a lost wake-up, and reports the trouble if it lasts.

@@ -58,7 +58,8 @@ export class PostgresWrites implements Joined {
     const lockTimeout = this.#own ? (contends ? KEY_WAIT : TABLE_WAIT) : null;
     const notification = this.#announcer.ride(wake, this.#own);
     const request = encodePublication(publication, { store, now: now(), lockTimeout, notification });
-    const text = refuseForeign(await this.#tx.call(`select ${s}.append(`, request, '::text) as result'));
+    const append = publication.messages.length === 1 && !contends ? 'append_one' : 'append';
+    const text = refuseForeign(await this.#tx.call(`select ${s}.${append}(`, request, '::text) as result'));
     if (text === 'stale') return text;
     const stored = decodeStored(text);
     if (this.#own) this.#announcer.announce(wake, notification !== null);

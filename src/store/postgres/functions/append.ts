@@ -13,8 +13,14 @@ export type Column = (typeof COLUMNS)[number];
 const part = (name: Column): string => `part[${COLUMNS.indexOf(name) + 1}]`;
 const list = (name: Column): string => `string_to_array(${part(name)}, E'\\x1e', '')`;
 const each = (name: Column): string => `unnest(${list(name)})`;
-const only = (name: Column): string => `nullif(${part(name)}, '')`;
-const given = (name: Column): string => `${part(name)} <> ''`;
+const given = (name: Column): string => `${part(name)} is not null`;
+
+/** The header holds the store's id, catalog version, number of messages, test time, lock time-out, channel and wake-up. */
+const PARTS = `part text[] := string_to_array(request, E'\\x1d', '');
+  header text[] := ${list('header')};`;
+const STORED_NOW = `coalesce(header[4]::bigint, ${REAL_NOW})`;
+const LIMIT_WAITING = `if header[5] is not null then perform set_config('lock_timeout', header[5], true); end if;`;
+const NOTIFY = `if header[7] is not null then perform pg_notify(header[6], header[7]); end if;`;
 
 const insertMessages = (s: string, read: typeof each, id: string): string => `
   insert into ${s}.messages (id, published_at, due, expires, rank, replaces, queues, topic, tenant, key, headers, data)
@@ -79,15 +85,13 @@ end $$;
 create function ${s}.append(request text, wanted integer[] default null) returns text language plpgsql
 set plan_cache_mode = force_generic_plan set jit = off as $$
 declare
-  part text[] := string_to_array(request, E'\\x1d');
-  -- The store's id, catalog version, number of messages, test time, lock time-out, channel and wake-up.
-  header text[] := ${list('header')};
-  now_ms bigint := coalesce(header[4]::bigint, ${REAL_NOW});
+  ${PARTS}
+  now_ms bigint := ${STORED_NOW};
   refusal text;
   ids bigint[];
   firsts bigint[];
 begin
-  if header[5] is not null then perform set_config('lock_timeout', header[5], true); end if;
+  ${LIMIT_WAITING}
   select case when id <> header[1] then 'foreign' when version > header[2]::integer then 'stale' end
   into refusal from ${s}.catalog limit 1;
   if refusal is not null then return refusal; end if;
@@ -99,11 +103,7 @@ begin
     on conflict (scope) do update set expires = excluded.expires;
   end if;
 
-  if header[3] = '1' then
-    ids := array[nextval('${s}.message_ids')];
-  else
-    ids := array(select nextval('${s}.message_ids') from generate_series(1, header[3]::integer));
-  end if;
+  ids := array(select nextval('${s}.message_ids') from generate_series(1, header[3]::integer));
   -- An id of 0 marks a message that is left out.
   if ${given('once')} then
     firsts := ${s}.first_ids(part, ids, now_ms);
@@ -112,16 +112,31 @@ begin
     ids := array(select case when n = any(wanted) then id else 0 end from unnest(ids) with ordinality u(id, n));
   end if;
 
-  -- Setting up the unnesting costs more than inserting one row does, and most transactions publish one message.
-  if header[3] = '1' then${insertMessages(s, only, 'ids[1]')}
-  else${insertMessages(s, each, 'unnest(ids)')}
-  end if;
-  if ${part('d.n')} = '1' then${insertDeliveries(s, only)}
-  else${insertDeliveries(s, each)}
-  end if;
+${insertMessages(s, each, 'unnest(ids)')}
+${insertDeliveries(s, each)}
 
   if ${given('replaces')} or ${given('cancels')} then perform ${s}.cancel_earlier(part, ids, now_ms); end if;
-  if header[7] is not null then perform pg_notify(header[6], header[7]); end if;
+  ${NOTIFY}
   return concat(pg_current_xact_id(), '|', array_to_string(ids, ','), '|', array_to_string(firsts, ','));
+end $$;
+
+-- The same for one message that takes no key and cancels nothing, as in most business transactions. There, setting up
+-- each expression costs more than the inserts do.
+create function ${s}.append_one(request text) returns text language plpgsql as $$
+declare
+  ${PARTS}
+  now_ms bigint;
+  ids bigint[];
+begin
+  ${LIMIT_WAITING}
+  select ${STORED_NOW}, array[nextval('${s}.message_ids')] into now_ms, ids
+  from ${s}.catalog where id = header[1] and version <= header[2]::integer;
+  if not found then return ${s}.append(request); end if;
+${insertMessages(s, part, 'ids[1]')}
+  if ${part('d.n')} = '1' then${insertDeliveries(s, part)}
+  else${insertDeliveries(s, each)}
+  end if;
+  ${NOTIFY}
+  return concat(pg_current_xact_id(), '|', ids[1], '|');
 end $$;
 `;
