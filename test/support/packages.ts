@@ -3,6 +3,7 @@ import { copyFileSync, existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
+import { lock } from 'proper-lockfile';
 
 /** The checkout's folder. */
 export const root = fileURLToPath(new URL('../..', import.meta.url));
@@ -26,9 +27,15 @@ export async function install(name: string): Promise<string> {
   const folder = join(root, 'test', name);
   const wanted = join(folder, 'package-lock.json');
   const done = join(folder, 'node_modules/.installed.json');
-  if (existsSync(done) && readFileSync(done).equals(readFileSync(wanted))) return folder;
-  await run(folder, 'npm', 'ci', '--no-audit', '--prefer-offline');
-  await run(folder, 'npm', 'run', 'setup', '--if-present');
-  copyFileSync(wanted, done);
-  return folder;
+  // Two test files may want the same package at once.
+  const release = await lock(wanted, { stale: 60_000, retries: { retries: 600, factor: 1, minTimeout: 500 } });
+  try {
+    if (existsSync(done) && readFileSync(done).equals(readFileSync(wanted))) return folder;
+    await run(folder, 'npm', 'ci', '--no-audit', '--prefer-offline');
+    await run(folder, 'npm', 'run', 'setup', '--if-present');
+    copyFileSync(wanted, done);
+    return folder;
+  } finally {
+    await release();
+  }
 }

@@ -1,0 +1,47 @@
+import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { basename, join } from 'node:path';
+import { expect, onTestFinished, test } from 'vitest';
+import { compile, install, root } from './support/packages.js';
+
+const manual = readdirSync(join(root, 'docs'))
+  .filter((name) => name.endsWith('.md'))
+  .map((name) => `docs/${name}`);
+const pages = ['README.md', ...manual];
+
+const FENCED = /^ *```(\w*)\n(.*?)^ *```$/gms;
+const read = (page: string) => readFileSync(join(root, page), 'utf8');
+const prose = (page: string) => read(page).replace(FENCED, '');
+
+/** Each is padded, so that the compiler's line numbers are the page's. */
+function snippets(page: string) {
+  const text = read(page);
+  const blocks = [...text.matchAll(FENCED)].filter(([, language]) => language === 'ts');
+  return blocks.map(({ index, 2: code }) => '\n'.repeat(text.slice(0, index).split('\n').length) + code);
+}
+
+test('every TypeScript snippet compiles against the built package', { timeout: 300_000 }, async () => {
+  const libraries = await install('libraries');
+  // Inside the package, where 'postrider' resolves through its own exports.
+  const folder = mkdtempSync(join(root, 'test/.snippets-'));
+  onTestFinished(() => rmSync(folder, { recursive: true }));
+  const files = pages.flatMap((page) => snippets(page).map((code, n) => [`${basename(page)}.${n}.ts`, code]));
+  for (const [name, code] of files) writeFileSync(join(folder, name), code);
+  const project = {
+    extends: join(libraries, 'tsconfig.json'),
+    compilerOptions: { lib: ['ES2024'] },
+    include: ['*.ts', join(libraries, 'docs/ambient.ts')],
+  };
+  writeFileSync(join(folder, 'tsconfig.json'), JSON.stringify(project));
+
+  expect(files).not.toEqual([]);
+  expect(await compile(folder)).toBe('');
+});
+
+function links(page: string) {
+  const text = prose(page).replace(/`[^`]*`/g, '');
+  return [...text.matchAll(/\]\((?![a-z]+:)([^)\s]+)/g)].map(([, link]) => link);
+}
+
+test('the README links to every page of the manual', () => {
+  expect(links('README.md')).toEqual(expect.arrayContaining(manual));
+});
