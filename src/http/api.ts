@@ -6,6 +6,7 @@ import { Log, stderrLogger } from '../log.js';
 import { describe, presentable } from '../policy/text.js';
 import { Access } from './access.js';
 import { Admission } from './admission.js';
+import { dashboard } from './dashboard.js';
 import { readiness, verdict } from './health.js';
 import { Metrics } from './metrics.js';
 import type { Operation } from './operation.js';
@@ -77,6 +78,8 @@ export function httpApi(postrider: AnyPostrider, options: HttpOptions): HttpApi 
   }
 
   const app = new Hono().basePath(basePath);
+  // Under a base path, these two are that path without and with a closing slash.
+  app.on('GET', ['/', ''], dashboard);
   app.get('/healthz', () => verdict(worker?.health().healthy ?? true));
   app.get('/readyz', async () => verdict(!ending.signal.aborted && (await ready())));
   for (const operation of operations) {

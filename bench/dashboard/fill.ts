@@ -1,0 +1,59 @@
+// Writes 5 million deliveries straight into an empty database: tsx bench/dashboard/fill.ts DATABASE [SECONDS]
+// Given seconds, it stops after about that long, and the next run carries on.
+import Sqlite from 'better-sqlite3';
+import { Postrider } from '../../dist/index.js';
+import { query } from '../../test/support/postgres.js';
+
+const MESSAGES = 1_250_000;
+/** Of each message's four deliveries. The messages up to here have ended, one in a hundred of them dead. */
+const LAST_ENDED = 1_000_000;
+/** From there to here they are due, and the rest are timers. */
+const LAST_DUE = 1_125_000;
+const PIECE = 25_000;
+
+const [database = '', seconds = Number.POSITIVE_INFINITY] = process.argv.slice(2);
+const onPostgres = database.startsWith('postgres');
+const queues = Object.fromEntries(
+  ['thanks', 'fulfilment', 'audit', 'survey'].map((name) => [name, { subscribe: 'order/paid' }]),
+);
+await (await Postrider.open({ database, queues })).close();
+
+const file = onPostgres ? undefined : new Sqlite(database);
+const run = async (sql: string) => (file ? file.exec(sql) : query(database, sql));
+const p = onPostgres ? 'postrider.' : 'postrider_';
+const now = Date.now();
+
+function messages(first: number, last: number): string {
+  return `with recursive ids(n) as (select cast(${first} as bigint) union all select n + 1 from ids where n < ${last})
+    insert into ${p}messages (id, published_at, due, rank, replaces, queues, topic, tenant, key, data)
+    select n, ${now - MESSAGES} + n, ${now - MESSAGES} + n, 0, false, '${onPostgres ? '{1,2,3,4}' : '[1,2,3,4]'}',
+      'order/paid', 'shop-' || (n % 100), 'order-' || n, '{"id":' || n || ',"email":"customer@example.com"}' from ids`;
+}
+
+function deliveries(first: number, last: number): string {
+  const rows = `from ${p}messages m cross join ${p}queues q where m.id between ${first} and ${last}`;
+  if (first > LAST_ENDED) {
+    const [stage, due] = first > LAST_DUE ? [0, `${now} + (m.id - ${LAST_DUE}) * 1000`] : [1, 'due'];
+    return `insert into ${p}deliveries (message, queue, tenant, key, rank, due, stage${onPostgres ? ', size' : ''})
+      select m.id, q.id, m.tenant, key, 0, ${due}, ${stage}${onPostgres ? ', 50' : ''} ${rows}`;
+  }
+  const ended = (state: string, trail: string, which: string) =>
+    `insert into ${p}ended (message, queue, state, due, ended_at, attempts, had_secret, trail)
+      select m.id, q.id, '${state}', due, due, 1, false, ${trail} ${rows} and m.id % 100 ${which}`;
+  const death = `'{"history":[{"at":' || due || ',"outcome":"dead","error":"Answered ' || (500 + m.id % 7) || '"}]}'`;
+  const receipts = `insert into ${p}receipts (bucket, ended_at, queue, messages, dues)
+    select m.id >> 6, max(due), q.id, array_agg(m.id), array_agg(due) ${rows} and m.id % 100 > 0 group by 1, 3`;
+  return `${ended('dead', death, '= 0')}; ${onPostgres ? receipts : ended('delivered', 'null', '> 0')}`;
+}
+
+const latest = `select coalesce(max(id), 0) as id from ${p}messages`;
+let done = Number(file ? file.prepare(latest).pluck().get() : (await query(database, latest))[0]!.id);
+for (; done < MESSAGES && Date.now() < now + Number(seconds) * 1000; done += PIECE) {
+  await run(`begin; ${messages(done + 1, done + PIECE)}; ${deliveries(done + 1, done + PIECE)}; commit`);
+}
+if (done === MESSAGES) {
+  await run(file ? `update ${p}catalog set last_message = ${done}` : `select setval('${p}message_ids', ${done})`);
+  if (onPostgres) await run('vacuum analyze');
+}
+file?.close();
+console.log(`${(done * 4).toLocaleString('en')} deliveries`);

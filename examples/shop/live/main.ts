@@ -1,0 +1,36 @@
+// The shop under endless traffic, with the dashboard on loopback. PORT chooses its port.
+import { randomBytes } from 'node:crypto';
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { serve } from '@hono/node-server';
+import { httpApi } from 'postrider/http';
+import { openDatabase } from '../database.js';
+import { startMocks } from '../mocks/index.js';
+import { openShop } from '../shop.js';
+import { traffic } from './traffic.js';
+
+/** The shop's minute, in milliseconds: retries come within seconds, and the survey after 30 minutes. */
+const MINUTE = 10_000;
+
+const folder = mkdtempSync(join(tmpdir(), 'postrider-shop-'));
+process.on('exit', () => rmSync(folder, { recursive: true, force: true }));
+for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => process.exit());
+
+const mocks = await startMocks({
+  onMail() {
+    if (Math.random() < 0.02) throw new Error('Mailbox busy, try again later');
+  },
+});
+// Failures are part of the show, and the dashboard tells of them.
+const logger = { info() {}, warn() {}, error() {} };
+const shop = await openShop(await openDatabase(join(folder, 'shop.db')), { ...mocks.services, logger }, MINUTE);
+shop.post.on('error', console.error);
+
+const token = randomBytes(12).toString('hex');
+const address = { hostname: '127.0.0.1', port: Number(process.env.PORT ?? 0) };
+serve({ ...address, fetch: httpApi(shop.post, { token }) }, ({ port }) => {
+  console.log('The shop is open, with live traffic. Try searching for order-1001. Ctrl+C closes it.\n');
+  console.log(`Dashboard: http://127.0.0.1:${port}/#token=${token}`);
+});
+await traffic(shop);
