@@ -14,4 +14,6 @@ if (given) {
   history.replaceState(null, '', '#/');
 }
 
+addEventListener('hashchange', () => location.hash.startsWith('#token=') && location.reload());
+
 render(<App />, document.body);

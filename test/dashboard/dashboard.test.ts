@@ -128,6 +128,8 @@ describe.runIf(installed(chromiumProgram, 'chromium'))('the dashboard', () => {
   test('shows where a topic would go, and which went nowhere', async () => {
     const { post, page, see, enter } = await visit(browser);
     await post.publish('order/payed', {});
+    // This one only cancels, and so is not counted.
+    await post.publish('order/refunded', {}, { key: 'order-7' });
     await enter();
     await page.getByRole('link', { name: '1 unrouted message' }).click();
     const answers = { 'order/paid': 'at once', 'order/refunded': 'It would cancel', 'order/x': 'No queue subscribes' };

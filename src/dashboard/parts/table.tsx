@@ -20,7 +20,7 @@ export function Table<Row>({ rows, identify, columns, empty }: Props<Row>): JSX.
           <tr>
             {columns.map(([heading, , kind]) => (
               <th key={heading} class={kind}>
-                <span class={kind === 'actions' ? 'unseen' : undefined}>{heading}</span>
+                <span class={kind?.includes('actions') ? 'unseen' : undefined}>{heading}</span>
               </th>
             ))}
           </tr>

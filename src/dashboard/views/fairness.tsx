@@ -61,7 +61,7 @@ export function Fairness(): JSX.Element {
               columns={[
                 ['Tenant', ({ tenant }) => tenant ?? <None />, 'name'],
                 ['Queue', ({ queue }) => queue, 'name'],
-                ['Beside the largest', ({ due }) => <Bar value={due} of={items[0]!.due} />, 'wide minor'],
+                ['Relative size', ({ due }) => <Bar value={due} of={items[0]!.due} />, 'wide minor'],
                 [
                   'Due',
                   ({ queue, tenant, due }) => (

@@ -29,7 +29,8 @@ function steps(timers: Timers[], span: number, step: number): Point[] {
 
 const COLUMNS: Column<Delivery>[] = [
   ['Due', ({ dueAt }) => <When time={dueAt} />, 'figure'],
-  ['Actions', (delivery) => <DeliveryActions delivery={delivery} />, 'actions'],
+  // On a phone they are one tap further, with the message.
+  ['Actions', (delivery) => <DeliveryActions delivery={delivery} />, 'actions minor'],
 ];
 
 function Schedules(): JSX.Element {
