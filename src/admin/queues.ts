@@ -10,6 +10,7 @@ import type { State } from '../store/reports.js';
 import { checkQueue, define, definitionOf, type QueueDefinition } from './definitions.js';
 import { instant } from './filter.js';
 import { replay } from './replay.js';
+import { tally } from './tally.js';
 
 /** A queue and how it stands. */
 export interface QueueStatus {
@@ -20,6 +21,8 @@ export interface QueueStatus {
   counts: Record<State, number>;
   /** Counting stopped early, so the counts and the age are lower bounds. */
   capped: boolean;
+  /** A count that has reached this may be higher. */
+  cap: number;
   /** For how many milliseconds the oldest waiting delivery has been due; null if none is. */
   oldestDueAge: number | null;
   paused: boolean;
@@ -37,11 +40,6 @@ export interface Routing {
 
 const removeOptions = options({ force: z.boolean().default(false) });
 const replayOptions = options({ since: instant.optional() });
-
-/** How far each count may go, so that counting stays quick however many queues share the work. */
-export function capFor(queues: number): number {
-  return Math.max(1000, Math.floor(1_000_000 / Math.max(queues, 1)));
-}
 
 /** Defines queues at run time and steers them. Every process sees a change without a restart. */
 export class Queues {
@@ -86,14 +84,24 @@ export class Queues {
   /** Every queue with its counts, by name. */
   async list(): Promise<QueueStatus[]> {
     const queues = await this.#refresh();
-    const cap = capFor(queues.length);
-    const ids = queues.map(({ id }) => id);
-    const tallies = new Map((await this.#engine.store.admin.tally(ids, cap)).map((tally) => [tally.queue, tally]));
+    const tallies = await tally(
+      this.#engine.store.admin,
+      queues.map(({ id }) => id),
+    );
     return queues.map(({ id, name, options, stored: { paused } }) => {
-      const { queue: _, oldestDueAge, breakerOpen, ...counts } = tallies.get(id)!;
+      const { queue: _, oldestDueAge, breakerOpen, cap, ...counts } = tallies.get(id)!;
       const capped = Object.values(counts).some((count) => count >= cap);
       const age = oldestDueAge === null ? null : Math.max(0, oldestDueAge);
-      return { name, options, counts, capped, oldestDueAge: age, paused, breaker: breakerOpen ? 'open' : 'closed' };
+      return {
+        name,
+        options,
+        counts,
+        capped,
+        cap,
+        oldestDueAge: age,
+        paused,
+        breaker: breakerOpen ? 'open' : 'closed',
+      };
     });
   }
 
@@ -132,8 +140,8 @@ export class Queues {
     this.#engine.assertOpen();
     await catalog.change(async () => {
       const { id, stored } = catalog.require(name);
-      const [tally] = force ? [] : await store.admin.tally([id], 1);
-      if (tally && tally.waiting + tally.running > 0) {
+      const [left] = force ? [] : await store.admin.tally([id], 1);
+      if (left && left.waiting + left.running > 0) {
         throw new PostriderError(
           'QUEUE_NOT_EMPTY',
           `Queue "${name}" has unfinished deliveries. Let them finish, or pass { force: true } to cancel them.`,

@@ -61,6 +61,7 @@ export const queue = object({ name: string(), options: anyObject, paused: boolea
 export const queueStatus = queue.extend({
   counts: z.record(state, int()),
   capped: boolean().describe('Counting stopped early, so the counts and the age are lower bounds.'),
+  cap: number().describe('A count that has reached this may be higher.'),
   oldestDueAge: milliseconds.nullable(),
   breaker: z.enum(['open', 'closed']),
 });

@@ -103,8 +103,8 @@ eachStore('a backlog', (store) => {
   });
 
   test('is counted up to a cap, which is stated', async () => {
-    const many = Object.fromEntries(range(500).map((n) => [`idle${n}`, { subscribe: 'other' }]));
-    const { post } = await open(store, { queues: { ...queues, ...many } });
+    const many = Object.fromEntries(range(170).map((n) => [`jobs${n}`, { subscribe: 'job' }]));
+    const { post } = await open(store, { queues: { idle: { subscribe: 'other' }, ...many } });
     await post.publishMany(jobs(SMALL));
     const [idle, ...rest] = await post.queues.list();
     expect([idle.capped, rest.at(-1).capped]).toEqual([false, true]);

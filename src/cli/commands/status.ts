@@ -1,4 +1,4 @@
-import { capFor, type QueueStatus } from '../../admin/queues.js';
+import type { QueueStatus } from '../../admin/queues.js';
 import type { WorkerStatus } from '../../admin/statistics.js';
 import { type Flags, withPostrider } from '../config/connection.js';
 import { grouped, report, span, table } from '../output.js';
@@ -7,8 +7,7 @@ const STATES = ['waiting', 'running', 'delivered', 'dead', 'expired', 'cancelled
 
 function queueLines(queues: QueueStatus[]): string[] {
   if (queues.length === 0) return ['No queue is defined.'];
-  const cap = capFor(queues.length);
-  const rows = queues.map(({ name, counts, oldestDueAge, paused, breaker }) => [
+  const rows = queues.map(({ name, counts, cap, oldestDueAge, paused, breaker }) => [
     name,
     ...STATES.map((state) => ({ figure: grouped(counts[state]) + (counts[state] >= cap ? '+' : '') })),
     { figure: oldestDueAge === null ? '-' : span(oldestDueAge) },
