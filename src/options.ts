@@ -47,7 +47,7 @@ const secretKey = z.custom<string | Uint8Array>(
   'A key must be random, and at least 32 characters or bytes long. "openssl rand -base64 32" makes one.',
 );
 
-export const scheduleOptions = options({
+const scheduleOptions = options({
   cron: z.string(),
   timeZone: z.string().optional(),
   topic: z.string(),

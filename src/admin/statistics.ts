@@ -31,6 +31,8 @@ export interface Inspection {
 }
 
 const MOST_COUNTED = 100_000;
+/** Backlogs and timers are read from a quarter as many rows as plain counts are, since they cost more for each. */
+const SAMPLED = 4;
 const backlogOptions = options({ limit: z.int().min(1).max(1000).default(20) });
 const upcomingOptions = options({ step: positiveDuration.prefault('1h'), span: positiveDuration.prefault('1d') });
 
@@ -56,7 +58,7 @@ export class Statistics {
   ): Promise<{ queue: string; tenant: string | undefined; due: number }[]> {
     const { limit } = check(backlogOptions, options, 'statistics.backlogs');
     const ids = await this.#queueIds();
-    const lanes = await this.#admin.backlogs(ids, capFor(ids.length), limit);
+    const lanes = await this.#admin.backlogs(ids, capFor(SAMPLED * ids.length), limit);
     return lanes.map(({ queue, tenant, due }) => ({ queue: this.#nameOf(queue), tenant: tenant || undefined, due }));
   }
 
@@ -66,7 +68,7 @@ export class Statistics {
   ): Promise<{ queue: string; at: Date; count: number }[]> {
     const { step, span } = check(upcomingOptions, options, 'statistics.upcoming');
     const ids = await this.#queueIds();
-    const spans = await this.#admin.upcoming(ids, capFor(ids.length), step, span);
+    const spans = await this.#admin.upcoming(ids, capFor(SAMPLED * ids.length), step, span);
     return spans.map(({ queue, at, count }) => ({ queue: this.#nameOf(queue), at: new Date(at), count }));
   }
 
@@ -78,9 +80,11 @@ export class Statistics {
     });
   }
 
-  /** Kept messages that matched no queue, by topic, among the latest 100,000. */
+  /** Kept messages that matched no queue and no `cancelOn`, by topic, among the latest 100,000. */
   async unrouted(): Promise<Unrouted[]> {
-    return this.#admin.unrouted(MOST_COUNTED);
+    const { catalog } = this.#engine;
+    const [topics] = await Promise.all([this.#admin.unrouted(MOST_COUNTED), catalog.refresh()]);
+    return topics.filter(({ topic }) => catalog.router.route(topic, '').cancels.length === 0);
   }
 
   /** Looks for unencrypted secrets and old snapshots. */

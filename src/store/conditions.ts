@@ -17,8 +17,8 @@ export function statesIn(source: Source, filter: Filter): State[] {
 }
 
 /** Whether the filter reads the message's row. */
-export function readsMessage(filter: Filter): boolean {
-  return [filter.topic, filter.tenant, filter.key, filter.since, filter.until].some((value) => value !== undefined);
+export function readsMessage(source: Source, { topic, tenant, key, since, until }: Filter): boolean {
+  return [topic, since, until, ...(source === 'ended' ? [tenant, key] : [])].some((value) => value !== undefined);
 }
 
 /** The filter as SQL over a delivery `d` and its message `m`, in the dialect that both stores share. */
@@ -34,7 +34,7 @@ export function conditions(source: Source, filter: Filter, value: Placeholder): 
   // Unfinished deliveries have a key index of their own, which a key's long history does not slow.
   compare('key', unfinished ? 'd.key =' : 'm.key =', 'text');
   compare('topic', 'm.topic =', 'text');
-  compare('tenant', 'm.tenant =', 'text');
+  compare('tenant', unfinished ? 'd.tenant =' : `m.tenant <> '' and m.tenant =`, 'text');
   compare('since', 'm.published_at >=', 'bigint');
   compare('until', 'm.published_at <', 'bigint');
   if (unfinished && states.length === 1) all.push(states[0] === 'running' ? 'd.claim is not null' : 'd.claim is null');

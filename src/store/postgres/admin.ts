@@ -184,7 +184,9 @@ export class PostgresAdmin implements AdminStore {
   /** With many queues, a scan of a whole table for each would look cheap to the planner, and is not. */
   #readByIndex<T>(sql: string, input: object): Promise<T> {
     return this.#connections.transaction(async (run) => {
-      await run('set local enable_seqscan = off; set local enable_bitmapscan = off; set local jit = off');
+      await run(
+        'set local enable_seqscan = off; set local enable_bitmapscan = off; set local enable_sort = off; set local jit = off',
+      );
       return JSON.parse(await run(sql, this.#argument(input)));
     }, READ);
   }

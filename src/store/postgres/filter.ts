@@ -8,7 +8,7 @@ export const fromInput: Placeholder = (field, type) => `(input->>'${field}')::${
 
 /** The tables and conditions that give the filter's deliveries as `d`. */
 export function matching(s: string, source: Source, filter: Filter): string {
-  const message = readsMessage(filter) ? `join ${s}.messages m on m.id = d.message` : '';
+  const message = readsMessage(source, filter) ? `join ${s}.messages m on m.id = d.message` : '';
   return `${s}.${source} d ${message} where ${narrowed(s, source, filter)}`;
 }
 

@@ -9,10 +9,14 @@ const QUEUES = `(select id::integer, ${NOW} as now_ms, (input->'cap')::integer a
 
 const asJson = (sql: string): string => `select coalesce(json_agg(item), '[]') from (${sql}) item`;
 
-/** Statements that read at most `cap` index entries for each figure, however large the store is. */
+/**
+ * Statements that read at most `cap` index entries for each figure, however large the store is. Each names the order
+ * of the index that it is meant for, since under a limit the planner would take any.
+ */
 export const statistics = (s: string) => {
   const ended = (state: string): string =>
-    `(select count(*) from (select from ${s}.ended where queue = q.id and state = '${state}' limit cap) e)`;
+    `(select count(*) from (select from ${s}.ended
+      where (queue, state) between (q.id, '${state}') and (q.id, '${state}') order by queue, state limit cap) e)`;
   return {
     tally: asJson(`
       select q.id as queue, ready.waiting + unready.waiting as waiting,
@@ -23,19 +27,20 @@ export const statistics = (s: string) => {
         exists (select from ${s}.workers where q.id = any(breakers) and ${alive}) as "breakerOpen"
       from ${QUEUES}, lateral (
         select count(*) as waiting, min(due) as oldest from (
-          select due from ${s}.deliveries where stage = 1 and queue = q.id and claim is null limit cap) d
+          select due from ${s}.deliveries where stage = 1 and queue = q.id and claim is null order by tenant, rank, due limit cap) d
       ) ready, lateral (
         select count(*) as waiting, min(due) filter (where due <= now_ms) as oldest from (
-          select due from ${s}.deliveries where stage <> 1 and queue = q.id and claim is null limit cap) d
+          select due from ${s}.deliveries where stage <> 1 and queue = q.id and claim is null order by stage, due limit cap) d
       ) unready, lateral (
         select coalesce(sum(cardinality(messages)), 0) as delivered from (
-          select messages from ${s}.receipts where queue = q.id limit cap) r
+          select messages from ${s}.receipts where queue between q.id and q.id order by queue, bucket limit cap) r
       ) clean`),
 
     backlogs: asJson(`
       select q.id as queue, tenant, count(*) as due from ${QUEUES}, lateral (
-        (select tenant from ${s}.deliveries where stage = 1 and queue = q.id and claim is null limit cap) union all
-        (select tenant from ${s}.deliveries where stage <> 1 and queue = q.id and stage in (0, 2) and due <= now_ms limit cap)) d
+        (select tenant from ${s}.deliveries where stage = 1 and queue = q.id and claim is null order by tenant, rank, due limit cap) union all
+        (select tenant from ${s}.deliveries where stage <> 1 and queue = q.id and stage in (0, 2) and due <= now_ms
+          order by stage, due limit cap)) d
       group by 1, 2 order by 3 desc limit ($1::text::jsonb->'limit')::integer`),
 
     upcoming: asJson(`

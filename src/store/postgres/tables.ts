@@ -43,6 +43,7 @@ create table ${s}.messages (
   data text not null
 );
 create index messages_by_key on ${s}.messages (key) where key is not null;
+create index messages_by_tenant on ${s}.messages (tenant, id) where tenant <> '';
 create index messages_unrouted on ${s}.messages (published_at) where queues = '{}';
 
 -- Unfinished deliveries. A claim changes only the unindexed "claim" column, and half of each page is left

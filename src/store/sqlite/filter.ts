@@ -8,13 +8,22 @@ function indexFor(source: Source, { message, key, states }: Filter): [index: str
   return source === 'deliveries' && states[0] === 'running' ? ['$running', 'true'] : undefined;
 }
 
+/** Whether ended deliveries are best found through their messages, which are indexed or at least fewer. */
+export function startsAtMessages(source: Source, filter: Filter): boolean {
+  const narrows =
+    (filter.tenant ?? filter.topic) !== undefined && filter.message === undefined && !indexFor(source, filter);
+  return source === 'ended' && (filter.key !== undefined || narrows);
+}
+
 /** The tables and conditions that give the filter's deliveries as `d`. The filter itself supplies the named values. */
 export function matching(source: Source, filter: Filter): string {
   const [index, condition = 'true'] = indexFor(source, filter) ?? [];
   const deliveries = `$${source} d ${index ? `indexed by ${index}` : ''}`;
   const where = `${condition} and ${conditions(source, filter, (field) => `@${field}`)}`;
-  if (!readsMessage(filter)) return `${deliveries} where ${where}`;
-  const byKey = source === 'ended' && filter.key !== undefined;
-  const tables = byKey ? `$messages m cross join ${deliveries}` : `${deliveries} cross join $messages m`;
+  if (!readsMessage(source, filter)) return `${deliveries} where ${where}`;
+  const by = (['key', 'tenant'] as const).find((field) => filter[field] !== undefined);
+  const tables = startsAtMessages(source, filter)
+    ? `$messages m ${by ? `indexed by $messages_by_${by}` : ''} cross join ${deliveries}`
+    : `${deliveries} cross join $messages m`;
   return `${tables} where m.id = d.message and ${where}`;
 }

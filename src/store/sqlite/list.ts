@@ -1,6 +1,6 @@
 import type { Source } from '../conditions.js';
 import type { Filter, Listed, Page } from '../reports.js';
-import { matching } from './filter.js';
+import { matching, startsAtMessages } from './filter.js';
 import type { Session } from './session.js';
 
 const COLUMNS: Record<Source, string> = {
@@ -11,12 +11,14 @@ const SOURCES: Source[] = ['deliveries', 'ended'];
 
 export function list(db: Session, filter: Filter, { after, newestFirst, limit }: Page): Listed[] {
   const [direction, beyond] = newestFirst ? ['desc', '<'] : ['asc', '>'];
-  const order = `order by d.message ${direction}, d.queue ${direction} limit @limit`;
-  const resume = after ? `and (d.message, d.queue) ${beyond} (@afterMessage, @afterQueue)` : '';
-  const pages = SOURCES.map(
-    (source) => `select * from (select d.message, d.queue, d.due, d.expires, d.attempts, d.trail, ${COLUMNS[source]}
-      from ${matching(source, filter)} ${resume} ${order})`,
-  );
+  const orderBy = (id: string): string => `order by ${id} ${direction}, d.queue ${direction} limit @limit`;
+  const order = orderBy('d.message');
+  const pages = SOURCES.map((source) => {
+    const id = startsAtMessages(source, filter) ? 'm.id' : 'd.message';
+    const resume = after ? `and (${id}, d.queue) ${beyond} (@afterMessage, @afterQueue)` : '';
+    return `select * from (select d.message, d.queue, d.due, d.expires, d.attempts, d.trail, ${COLUMNS[source]}
+      from ${matching(source, filter)} ${resume} ${orderBy(id)})`;
+  });
   const rows = db.rows<Listed>(
     `select cast(d.message as text) as message, d.queue, d.state, m.topic, m.tenant, m.key, m.headers, m.data as json, m.rank,
        m.published_at as publishedAt, d.due, d.expires, d.ended_at as endedAt, d.attempts, d.trail, d.note, d.had_secret as hadSecret

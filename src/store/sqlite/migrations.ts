@@ -32,6 +32,7 @@ create table ${p}messages (
   data text not null
 ) strict;
 create index ${p}messages_by_key on ${p}messages (key) where key is not null;
+create index ${p}messages_by_tenant on ${p}messages (tenant) where tenant <> '';
 create index ${p}messages_unrouted on ${p}messages (published_at) where queues = '[]';
 
 create table ${p}deliveries (
