@@ -4,6 +4,7 @@ import { PostriderError, show } from '../errors.js';
 import { type Duration, milliseconds } from '../policy/duration.js';
 import { checkName, checkQueueName, checkTopic } from '../policy/names.js';
 import { epochOf, type Instant } from '../policy/time.js';
+import { DIRECT_HEADER } from '../store/records.js';
 import { encode, LARGEST_MESSAGE, tooLarge } from './json.js';
 
 /** What a message can carry beside its topic and data. */
@@ -65,9 +66,6 @@ const NAMES = [
 ];
 export const PUBLISH_OPTIONS: ReadonlySet<string> = new Set([...NAMES, 'tx']);
 export const MESSAGE_FIELDS: ReadonlySet<string> = new Set([...NAMES, 'topic', 'data']);
-
-/** Marks a message that was sent to one queue, which a replay must not give to another. */
-export const DIRECT_HEADER = 'postrider-queue';
 
 function refuse(reason: string): never {
   throw new PostriderError('INVALID_OPTION', reason);

@@ -1,7 +1,7 @@
 import { deliveryId } from '../ids.js';
 import type { Queue } from '../queues/queue.js';
-import type { Row } from '../store/records.js';
-import { DIRECT_HEADER, type Draft } from './draft.js';
+import { DIRECT_HEADER, type Row } from '../store/records.js';
+import type { Draft } from './draft.js';
 
 const REASON_HEADER = 'postrider-dead-reason';
 

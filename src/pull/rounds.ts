@@ -1,10 +1,9 @@
+import { permit } from '../delivering/gate.js';
+import { recover } from '../delivering/recovery.js';
 import type { Engine } from '../engine.js';
 import type { Queue } from '../queues/queue.js';
 import type { Ask, Row } from '../store/records.js';
 import { WakeList } from '../store/wakes.js';
-import { CLAIM_BYTES } from '../worker/claim.js';
-import { permit } from '../worker/gate.js';
-import { recover } from '../worker/recovery.js';
 
 export interface Round {
   now: number;
@@ -66,7 +65,7 @@ export class Rounds {
       const waits = [permitted, ...permitted.lanes].map(({ retryIn }) => retryIn).filter((wait) => wait > 0);
       return { now: 0, rows: [], retryIn: Math.min(...waits) };
     }
-    const request = { asks: permitted?.asks ?? asks, gate: permitted?.pass ?? null, bytes: CLAIM_BYTES, dueBy: null };
+    const request = { asks: permitted?.asks ?? asks, gate: permitted?.pass ?? null, dueBy: null };
     const { now, rows, result } = await store.work.claim({ ...request, lease, suspects });
     // What one tenant left of its share goes to those that used theirs up.
     const hungry = asks.filter((ask) => rows.filter(({ tenant }) => tenant === ask.tenant).length === ask.count);

@@ -1,15 +1,18 @@
 /** What crosses the store's contract. Times are epoch milliseconds, waits are milliseconds, and no tenant is `''`. */
 
-/** Where an unfinished delivery stands. SQL repeats these numbers, since partial indexes need literals. */
-export const Stage = {
-  /** Not due yet, or due and not yet promoted. */
-  timer: 0,
-  ready: 1,
-  /** Due, but behind another delivery of its ordered key. */
-  parked: 2,
-  /** Due, and suspected of killing its worker: claimed only on its own. */
-  suspect: 3,
-} as const;
+/*
+ * An unfinished delivery's `stage`, which SQL spells as a number since partial indexes need literals:
+ *   0  a timer: not due yet, or due and not yet promoted
+ *   1  ready
+ *   2  parked: due, but behind another delivery of its ordered key
+ *   3  a suspect: due, but suspected of killing its worker, and so claimed only on its own
+ */
+
+/** Marks a message that was sent to one queue, which a replay must not give to another. */
+export const DIRECT_HEADER = 'postrider-queue';
+
+/** A claim stops once it holds this many bytes of payload. */
+export const CLAIM_BYTES = 4_000_000;
 
 export type EndState = 'delivered' | 'dead' | 'expired' | 'cancelled';
 
@@ -124,8 +127,6 @@ export interface GatePass {
 export interface ClaimRequest {
   asks: Ask[];
   lease: number;
-  /** The claim stops once it holds this many bytes of payload. */
-  bytes: number;
   /** Claims suspects instead of ready deliveries. */
   suspects: boolean;
   /** Leaves what fell due later than this. */

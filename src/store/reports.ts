@@ -90,6 +90,9 @@ export interface Replay {
   ttl: number | null;
 }
 
+/** A worker reports every five seconds, so one that has been silent for this long is gone. */
+export const SILENCE = 20_000;
+
 export interface Presence {
   id: string;
   age: number;

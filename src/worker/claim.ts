@@ -1,11 +1,10 @@
+import { type Permit, permit } from '../delivering/gate.js';
 import type { Ask, Claimed, Row } from '../store/records.js';
 import { Block } from './block.js';
 import type { Crew } from './crew.js';
-import { type Permit, permit } from './gate.js';
 import { type Lane, SLOW } from './lane.js';
 import type { Lease } from './leases.js';
 
-export const CLAIM_BYTES = 4_000_000;
 /** A sweep that is due sooner than this is made at once. */
 const SOON = 100;
 
@@ -77,7 +76,7 @@ export class Claim {
     if (this.#permit?.pass === null) return undefined;
     const asks = this.#permit?.asks ?? wanted;
     const gate = this.#permit?.pass ?? null;
-    return work.claim({ asks, lease: leases.length, bytes: CLAIM_BYTES, suspects: this.suspects, dueBy, gate });
+    return work.claim({ asks, lease: leases.length, suspects: this.suspects, dueBy, gate });
   }
 
   #stock({ now, token, rows }: Claimed, askedAt: number): void {

@@ -1,5 +1,6 @@
 import { Alarm, realClock } from '../clock.js';
-import { CLAIM_BYTES, Claim } from './claim.js';
+import { CLAIM_BYTES } from '../store/records.js';
+import { Claim } from './claim.js';
 import type { Crew } from './crew.js';
 import { HORIZON, type Lane, SLOW } from './lane.js';
 import type { Lease } from './leases.js';

@@ -1,5 +1,6 @@
 import type { Delivery } from '../api/delivery.js';
 import type { Transaction } from '../api/transaction.js';
+import type { Contents } from '../delivering/screening.js';
 import { PostriderError } from '../errors.js';
 import { andThen, type Eventually } from '../eventually.js';
 import { deliveryId } from '../ids.js';
@@ -10,7 +11,6 @@ import { encode } from '../publishing/json.js';
 import type { Queue } from '../queues/queue.js';
 import { join, within } from '../transactions.js';
 import type { Crew } from './crew.js';
-import type { Contents } from './screening.js';
 import type { Taken } from './stock.js';
 
 const LARGEST_PROGRESS = 16_384;

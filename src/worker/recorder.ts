@@ -1,4 +1,6 @@
 import { Alarm, realClock } from '../clock.js';
+import { proclaim, type Result, resultOf } from '../delivering/results.js';
+import { settle } from '../delivering/settlement.js';
 import { PostriderError } from '../errors.js';
 import type { Verdict } from '../policy/outcomes.js';
 import type { Snag } from '../store/records.js';
@@ -6,8 +8,6 @@ import { Contended } from '../store/store.js';
 import type { Crew } from './crew.js';
 import type { Handed } from './handed.js';
 import type { Lease } from './leases.js';
-import { proclaim, type Result, resultOf } from './results.js';
-import { settle } from './settlement.js';
 import type { Taken } from './stock.js';
 
 interface Entry extends Result {

@@ -1,4 +1,5 @@
 import { Alarm } from '../clock.js';
+import { screen } from '../delivering/screening.js';
 import { PostriderError } from '../errors.js';
 import { deliveryId } from '../ids.js';
 import type { Verdict } from '../policy/outcomes.js';
@@ -9,7 +10,6 @@ import { Handed } from './handed.js';
 import type { Lane } from './lane.js';
 import type { Lease } from './leases.js';
 import type { Pool } from './pools.js';
-import { screen } from './screening.js';
 import type { Taken } from './stock.js';
 
 const RELEASED: Verdict = { kind: 'released' };

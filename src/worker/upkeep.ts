@@ -1,9 +1,9 @@
 import { randomUUID } from 'node:crypto';
 import { hostname } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { recover } from '../delivering/recovery.js';
 import type { Crew } from './crew.js';
 import { reportOf, type WorkerReport } from './health.js';
-import { recover } from './recovery.js';
 
 const REPORT_EVERY = 5000;
 const PRUNE_EVERY = 30_000;

@@ -1,4 +1,4 @@
-import type { QueueWrite } from '../records.js';
+import { DIRECT_HEADER, type QueueWrite } from '../records.js';
 import type * as Reports from '../reports.js';
 import type { AdminStore } from '../store.js';
 import { BULK, type Connections, READ, WRITE } from './connections.js';
@@ -130,7 +130,7 @@ export class PostgresAdmin implements AdminStore {
   kept(since: number, after: string, limit: number): Promise<Reports.Kept[]> {
     return this.#read(
       `select coalesce(json_agg(item), '[]') from (
-         select m.id::text, topic, tenant, key, replaces, coalesce(headers like '%"postrider-queue":%', false) as direct
+         select m.id::text, topic, tenant, key, replaces, coalesce(headers like '%"${DIRECT_HEADER}":%', false) as direct
          from ${INPUT}, ${this.#site.s}.messages m
          where m.id > (input->>'after')::bigint and published_at >= (input->'since')::bigint order by m.id limit ${limit}
        ) item`,

@@ -5,10 +5,12 @@ import type { Wake } from '../records.js';
 import { WakeList } from '../wakes.js';
 import type { Connections } from './connections.js';
 
-/** NOTIFY holds a cluster-wide lock through its commit, so a process sends one in this many milliseconds at most. */
-const SPACING = 15;
+/** NOTIFY holds a cluster-wide lock through its commit, so it joins one that waits for the disk only after a quiet spell. */
+const QUIET = 30;
+/** Otherwise it goes by itself, with nothing to flush, once in this many milliseconds at most. */
+const SPACING = 6;
 /** Under a steady stream, workers are polling eagerly anyway, so lanes that they have just heard of can wait longer. */
-const STREAM = { publishes: 10, spacing: 60 };
+const STREAM = { publishes: 5, spacing: 60 };
 /** A transaction that stays open longer than this is left to polling. */
 const WATCH_FOR = 2000;
 const PATIENCE = { deadline: 3000, retryFor: 0 };
@@ -44,7 +46,7 @@ export class Announcer {
   /** After a quiet spell, gives a notification for a publish to send with its own commit, which is quickest. */
   ride(wake: Wake, heardHere: boolean): [channel: string, payload: string] | null {
     const now = performance.now();
-    if (this.#timer || now - this.#lastSent < SPACING) return null;
+    if (this.#timer || now - this.#lastSent < QUIET) return null;
     this.#lastSent = now;
     return [this.#channel, this.#payload(wake, heardHere)];
   }

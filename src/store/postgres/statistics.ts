@@ -1,8 +1,8 @@
+import { SILENCE } from '../reports.js';
 import { INPUT } from './filter.js';
 import { NOW, REAL_NOW } from './functions/plans.js';
 
-/** A worker reports every five seconds, so one that has been silent for this long is gone. */
-const alive = `seen_at > ${REAL_NOW} - 20000`;
+const alive = `seen_at > ${REAL_NOW} - ${SILENCE}`;
 
 const QUEUES = `(select id::integer, ${NOW} as now_ms, (input->'cap')::integer as cap, input
   from ${INPUT}, jsonb_array_elements_text(input->'queues') id) q`;

@@ -1,4 +1,4 @@
-import type { QueueWrite } from '../records.js';
+import { DIRECT_HEADER, type QueueWrite } from '../records.js';
 import type { Filter, Kept, Replay } from '../reports.js';
 import type { AdminStore } from '../store.js';
 import type { Connection } from './connection.js';
@@ -68,7 +68,7 @@ function discard(db: Session, filter: Filter): number {
 
 function kept(db: Session, since: number, after: string, limit: number): Kept[] {
   const rows = db.rows<Kept>(
-    `select cast(id as text) as id, topic, tenant, key, replaces, instr(headers, '"postrider-queue":') as direct
+    `select cast(id as text) as id, topic, tenant, key, replaces, instr(headers, '"${DIRECT_HEADER}":') as direct
      from $messages m where m.id > ? and published_at >= ? order by m.id limit ?`,
     ...[after, since, limit],
   );

@@ -1,4 +1,5 @@
 import type { Ask, Claimed, ClaimRequest, GatePass, Gauge, Hold, Renewal, Row } from '../records.js';
+import { CLAIM_BYTES } from '../records.js';
 import { decodeRow } from '../rows.js';
 import type { Session } from './session.js';
 
@@ -33,7 +34,7 @@ function passGate(db: Session, { queue, version, nextAt, tenants }: GatePass): b
 }
 
 /** SQLite leaves no dead index entries, so a scan always starts at the head of its lane. */
-export function claim(db: Session, { asks, lease, bytes, suspects, dueBy, gate }: ClaimRequest): Claimed {
+export function claim(db: Session, { asks, lease, suspects, dueBy, gate }: ClaimRequest): Claimed {
   const now = db.now();
   const versions = new Map(asks.map(({ queue, version }) => [queue, version]));
   const changed = [...versions].some(
@@ -43,7 +44,7 @@ export function claim(db: Session, { asks, lease, bytes, suspects, dueBy, gate }
 
   const claimed: Claimed = { now, token: '0', rows: [], result: 'whole' };
   const byQueue = new Map<number, string[]>();
-  let room = bytes;
+  let room = CLAIM_BYTES;
   lanes: for (const { queue, tenant, count, pastRank } of asks) {
     const records = db.statement(suspects ? SUSPECTS : READY).pluck();
     for (const record of records.iterate({ queue, tenant, count, pastRank, dueBy: dueBy ?? Number.MAX_SAFE_INTEGER })) {

@@ -1,8 +1,6 @@
 import type { Backlog, Presence, Tally, Unrouted, Upcoming } from '../reports.js';
+import { SILENCE } from '../reports.js';
 import type { Session } from './session.js';
-
-/** A worker reports every five seconds, so one that has been silent for this long is gone. */
-const SILENCE = 20_000;
 
 const READY = 'from $deliveries indexed by $ready where stage = 1 and claim is null and queue = @queue';
 const UNREADY = 'from $deliveries indexed by $unready where stage <> 1 and queue = @queue';

@@ -1,3 +1,4 @@
+import { CLAIM_BYTES } from '../../records.js';
 import { LIMIT_SENDING, NOW, REAL_NOW, WORKING } from './plans.js';
 
 /** A delivery `d` and its message `m` as `decodeRow` reads them. A damaged one cannot run into the next record. */
@@ -35,7 +36,7 @@ declare
   input jsonb := request;
   gate jsonb := nullif(input->'gate', 'null');
   due_by bigint := coalesce((input->>'dueBy')::bigint, 9e18);
-  budget bigint := input->'bytes';
+  budget bigint := ${CLAIM_BYTES};
   result text := 'whole';
   picked tid[];
   sizes integer[];

@@ -1,3 +1,4 @@
+import { DIRECT_HEADER } from '../../records.js';
 import { COLUMNS, type Column } from './append.js';
 import { REAL_NOW } from './plans.js';
 
@@ -152,7 +153,7 @@ begin
     else ceil(extract(epoch from (options->>'at')::timestamptz) * 1000) end;
   rank := -(options->>'priority')::integer;
   if direct is not null then
-    headers := coalesce(headers, '{}')::jsonb || jsonb_build_object('postrider-queue', direct);
+    headers := coalesce(headers, '{}')::jsonb || jsonb_build_object('${DIRECT_HEADER}', direct);
   end if;
   foreach level in array string_to_array(topic, '/') loop
     prefixes := prefixes || (prefixes[cardinality(prefixes)] || level || '/');

@@ -1,8 +1,8 @@
+import { proclaim, type Result, toOutcome } from '../delivering/results.js';
 import type { Engine } from '../engine.js';
 import { route, wakeFor } from '../publishing/routing.js';
 import type { Snag } from '../store/records.js';
 import { WakeList } from '../store/wakes.js';
-import { proclaim, type Result, toOutcome } from './results.js';
 
 export interface Settling {
   /** Clean results first. Either all of the others have a dead letter, or none has. */

@@ -1,6 +1,6 @@
+import { resultOf } from '../delivering/results.js';
+import { settleOnce } from '../delivering/settlement.js';
 import type { Engine } from '../engine.js';
-import { resultOf } from './results.js';
-import { settleOnce } from './settlement.js';
 
 /** Gives back one batch of deliveries whose lease has lapsed, and expires those past their deadline. Counts them. */
 export async function recover(engine: Engine, now: number): Promise<number> {
