@@ -12,6 +12,9 @@ interface Call {
 }
 
 const IN_FLIGHT = 3;
+/** Beside a statement in flight, a few calls wait this long for more, since a statement costs as much as 40 messages. */
+const GATHER_FOR = 3;
+const GATHER_UP_TO = 64;
 const MOST_MESSAGES = 1000;
 const MOST_BYTES = 4_000_000;
 /** How long a publish waits for a key that an open transaction holds. */
@@ -30,6 +33,7 @@ export class Merger {
   #waiting: Call[] = [];
   #inFlight = 0;
   #scheduled = false;
+  #gathering: NodeJS.Timeout | undefined;
 
   constructor(engine: Engine) {
     this.#engine = engine;
@@ -56,11 +60,16 @@ export class Merger {
     this.#scheduled = true;
     setImmediate(() => {
       this.#scheduled = false;
-      this.#flush();
+      const few =
+        this.#waiting.length < GATHER_UP_TO && this.#waiting.every(({ drafts }) => drafts.length < GATHER_UP_TO);
+      if (this.#inFlight > 0 && few) this.#gathering ??= setTimeout(() => this.#flush(), GATHER_FOR);
+      else this.#flush();
     });
   }
 
   #flush(): void {
+    clearTimeout(this.#gathering);
+    this.#gathering = undefined;
     while (this.#inFlight < IN_FLIGHT && this.#waiting.length > 0) {
       const sending = this.#send(this.#take()).finally(() => this.#sending.delete(sending));
       this.#sending.add(sending);
