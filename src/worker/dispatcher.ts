@@ -84,18 +84,19 @@ export class Dispatcher implements Crew, Follower {
     else setImmediate(this.#startSlice);
   }
 
-  /** Polls and works until a round finds nothing to do. */
+  /** Polls and works until a pass over every lane finds nothing to do. */
   async catchUp(): Promise<boolean> {
     const progress = (): number => this.claimer.claimed + this.upkeep.progress + this.poller.progress;
     const start = progress();
-    for (
-      let before = -1;
-      !this.stopping && (before !== progress() || (this.poller.paging && this.claimer.quota > 0));
-    ) {
-      await this.#until(() => this.stopping || !this.#busy());
+    const idle = (): Promise<void> => this.#until(() => this.stopping || !this.#busy());
+    for (let before = -1; !this.stopping && before !== progress(); ) {
+      await idle();
       before = progress();
-      await this.poller.pollNow();
-      await this.#until(() => this.stopping || !this.#busy());
+      this.poller.rewind();
+      do {
+        await this.poller.pollNow();
+        await idle();
+      } while (!this.stopping && this.poller.paging && this.claimer.quota > 0);
     }
     return progress() !== start;
   }

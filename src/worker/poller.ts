@@ -68,6 +68,11 @@ export class Poller {
     );
   }
 
+  /** The next survey starts with each queue's first tenants. */
+  rewind(): void {
+    for (const outlet of this.#crew.outlets.byId.values()) outlet.cursor = undefined;
+  }
+
   /** Fetches a crowded queue's next tenants once it is running short of them. */
   turnPage(outlet: Outlet): void {
     if (this.#stocked(outlet)) return;
