@@ -126,7 +126,9 @@ export class Poller {
     else if (this.lastGood - askedAt > 10)
       this.#surveyAt = this.lastGood + Math.min(4 * (this.lastGood - askedAt), 1000);
     if (this.#crew.stopping) return;
-    if (polled.nextIn !== null && polled.nextIn > 0) this.#due.set(polled.nextIn);
+    // The wait counts from when the database read its clock, and the next poll needs time to get there too.
+    const lead = engine.clock.stored() === null ? Math.min(this.lastGood - askedAt, 1) : 0;
+    if (polled.nextIn !== null && polled.nextIn > 0) this.#due.set(polled.nextIn - lead);
     const stale = polled.version > engine.catalog.version;
     if (stale) await engine.catalog.refresh();
     outlets.warnOfUnknown();

@@ -41,13 +41,15 @@ export class Runner {
     const { group: outlet } = lane;
     const startedAt = this.tick();
     const now = this.#crew.now(startedAt);
-    const members: Handed[] = [];
+    // An empty list grows by sixteen places at its first push, and most attempts have one member.
+    let members: Handed[] | undefined;
     for (const taken of batch) {
       const screened = this.#screen(outlet.queue, taken, startedAt, now);
-      if (screened instanceof Handed) members.push(screened);
-      else this.#crew.recorder.add(taken, screened);
+      if (!(screened instanceof Handed)) this.#crew.recorder.add(taken, screened);
+      else if (members) members.push(screened);
+      else members = [screened];
     }
-    if (members.length === 0) {
+    if (!members) {
       pools.release(lane, pool);
       return;
     }

@@ -2,18 +2,18 @@ import { CLAIM_BYTES } from '../../records.js';
 import { LIMIT_SENDING, NOW, REAL_NOW, WORKING } from './plans.js';
 
 /** A delivery `d` and its message `m` as `decodeRow` reads them. A damaged one cannot run into the next record. */
-export const RECORD = `replace(concat(d.message, E'\\x1f', d.queue, E'\\x1f', d.due, E'\\x1f', m.published_at, E'\\x1f',
-  d.tenant, E'\\x1f', d.key, E'\\x1f', m.topic, E'\\x1f',
-  case when d.rank <> 0 or d.attempts <> 0 or d.head or d.stage <> 1 or num_nonnulls(d.expires, d.secret, d.trail, m.headers) > 0
-    then json_build_array(d.rank, d.attempts, d.head, d.stage = 3, d.expires, d.secret, d.trail, m.headers) end,
-  E'\\x1f', m.data), E'\\x1e', E'\\x1f')`;
+export const RECORD = `replace(concat_ws(E'\\x1f', d.message, d.queue, d.due, coalesce(m.published_at, 0),
+  d.tenant, coalesce(d.key, ''), coalesce(m.topic, ''),
+  case when d.rank <> 0 or d.attempts <> 0 or d.head or d.stage <> 1 or coalesce(d.secret, d.trail, m.headers) is not null or d.expires is not null
+    then json_build_array(d.rank, d.attempts, d.head, d.stage = 3, d.expires, d.secret, d.trail, m.headers)::text else '' end,
+  coalesce(m.data, '')), E'\\x1e', E'\\x1f')`;
 
 const ASKS = `jsonb_to_recordset(input->'asks')
   a(queue integer, version integer, tenant text, count integer, rank integer, due bigint, message bigint)`;
 
 /** Up to `a.count` unclaimed rows of ask `a`'s lane, in the order of delivery. */
 const lane = (s: string, suspects: boolean, lock = ''): string => `
-  select d.ctid, d.size from ${s}.deliveries d
+  select d.ctid, d.size, d.message from ${s}.deliveries d
   where d.queue = a.queue and d.tenant = a.tenant and d.claim is null and ${
     suspects
       ? 'd.stage = 3'
@@ -23,13 +23,35 @@ const lane = (s: string, suspects: boolean, lock = ''): string => `
   } limit a.count ${lock}`;
 
 const pick = (s: string, suspects: boolean): string => `
-    select array_agg(d.ctid), array_agg(d.size), sum(d.size) into picked, sizes, total
+    select array_agg(d.ctid), array_agg(d.size), sum(d.size), min(d.message), max(d.message)
+    into picked, sizes, total, low, high
     from ${ASKS}, lateral (${lane(s, suspects, 'for update skip locked')}) d;`;
 
 const available = (s: string, suspects: boolean): string => `(select count(*) from (${lane(s, suspects)}) d)`;
 
+/** Puts locked rows under a lease and gives their records. `messages` is where their messages are read from. */
+const take = (s: string, name: string, settings: string, messages: string): string => `
+create function ${s}.${name}(picked tid[], new_token bigint, header text, lease bigint, low bigint, high bigint) returns text
+language plpgsql ${settings} as $$
+declare
+  records text;
+begin
+  with taken as (
+    update ${s}.deliveries set claim = new_token where ctid = any(picked) returning *
+  ), leased as (
+    insert into ${s}.claims (token, until, queue, messages)
+    select new_token, ${REAL_NOW} + lease, queue, array_agg(message) from taken group by queue
+  )
+  select string_agg(${RECORD}, E'\\x1e') into records from taken d left join ${messages} m on m.id = d.message;
+  return coalesce((header || E'\\x1e') || records, header);
+end $$;`;
+
 /** The functions that take deliveries and keep hold of them. */
 export const claim = (s: string): string => `
+${take(s, 'take', '', `${s}.messages`)}
+
+-- A backlog's ids lie close together, and one scan of their range costs half of what a look-up for each does.${take(s, 'take_range', 'set enable_hashjoin = on set enable_nestloop = off', `(select * from ${s}.messages where id between low and high)`)}
+
 -- Gives "now, token, result" and then a record for each delivery, all split by 0x1e.
 create function ${s}.claim(request text) returns text language plpgsql ${WORKING} as $$
 declare
@@ -41,8 +63,10 @@ declare
   picked tid[];
   sizes integer[];
   total bigint;
+  low bigint;
+  high bigint;
   new_token bigint;
-  records text;
+  header text;
 begin
   perform from ${ASKS} where a.version <> (select q.version from ${s}.queues q where q.id = a.queue) limit 1;
   if found then return concat_ws(E'\\x1e', ${NOW}, 0, 'refused'); end if;
@@ -72,17 +96,11 @@ begin
 
   ${LIMIT_SENDING};
   new_token := nextval('${s}.claim_tokens');
-  with taken as (
-    update ${s}.deliveries set claim = new_token where ctid = any(picked) returning *
-  ), by_queue as (
-    select d.queue, array_agg(d.message) as messages, string_agg(${RECORD}, E'\\x1e') as records
-    from taken d left join ${s}.messages m on m.id = d.message group by d.queue
-  ), leased as (
-    insert into ${s}.claims (token, until, queue, messages)
-    select new_token, ${REAL_NOW} + (input->'lease')::bigint, queue, messages from by_queue
-  )
-  select string_agg(by_queue.records, E'\\x1e') into records from by_queue;
-  return concat_ws(E'\\x1e', ${NOW}, new_token, result, records);
+  header := concat_ws(E'\\x1e', ${NOW}, new_token, result);
+  if cardinality(picked) >= 100 and high - low < 2 * cardinality(picked) and total < 1000 * cardinality(picked) then
+    return ${s}.take_range(picked, new_token, header, (input->'lease')::bigint, low, high);
+  end if;
+  return ${s}.take(picked, new_token, header, (input->'lease')::bigint, low, high);
 end $$;
 
 -- The deliveries that claims hold. Callers narrow it by token or queue.

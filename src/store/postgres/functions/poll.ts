@@ -111,6 +111,8 @@ declare
   now_ms bigint := ${NOW};
   -- The real clock is rounded down, so a timer waits out its whole millisecond.
   due_by bigint := now_ms - (input->>'now' is null)::integer;
+  -- How much of that millisecond has gone already.
+  spent float8 := case when input->>'now' is null then least(date_part('epoch', clock_timestamp()) * 1000 - now_ms, 0.99) else 0 end;
   promotion record;
   lanes jsonb[];
 begin
@@ -127,7 +129,7 @@ begin
       select json_build_array(q.id, d.tenant) from (select distinct queue as id from ${s}.deliveries where stage = 3) q, lateral (
         select tenant from ${s}.deliveries where stage = 3 and queue = q.id and claim is null order by tenant limit 1) d),
     'nextIn', case when promotion.more then 0 else least(
-      (select min(due) from ${s}.deliveries where stage = 0 and due > due_by) - due_by,
+      (select min(due) from ${s}.deliveries where stage = 0 and due > due_by) - due_by - spent,
       (select min(expires) from ${s}.deliveries where expires > now_ms) - now_ms) end,
     'overdue', (select min(until) from ${s}.claims) < ${REAL_NOW} is true
       or (select expires from ${s}.deliveries where expires <= now_ms and claim is null order by 1 limit 1) is not null);
