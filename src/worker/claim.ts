@@ -7,6 +7,7 @@ import type { Lease } from './leases.js';
 
 /** A sweep that is due sooner than this is made at once. */
 const SOON = 100;
+const LARGE = 500;
 
 interface Part {
   lane: Lane;
@@ -123,6 +124,7 @@ export class Claim {
       const drained =
         result === 'whole' && (permitted?.drained || rows.length < (permitted?.starts.length ?? ask.count));
       lane.backlogged = !drained;
+      lane.overlaps = !drained && (this.lease?.open ?? 0) >= LARGE && this.#crew.pools.size.burst > 0;
       if (ask.pastRank !== null && drained) lane.probedRank = null;
       if (ask.pastRank !== null) return;
       if (lane.wakes !== wakes || !(drained || (lane.group.crowded && last))) return;

@@ -58,7 +58,10 @@ export class Claimer {
     else if (this.#needy.size > 0) this.#needy.delete(lane);
     const stocked = lane.buffer.size + lane.asked;
     const hungry =
-      claimable && lane.backlogged && lane.allowance - stocked >= Math.max(1, Math.min(BATCH, lane.allowance / 2));
+      claimable &&
+      lane.backlogged &&
+      (lane.asked === 0 || lane.overlaps) &&
+      lane.allowance - stocked >= Math.max(1, Math.min(BATCH, lane.allowance / 2));
     group.hungry.keep(lane, hungry);
     this.#hungry.keep(group, group.hungry.size > 0);
   }

@@ -31,6 +31,8 @@ export class Lane extends Contender {
   ready = false;
   /** It is believed to hold many, so that claiming ahead is worth a statement. */
   backlogged = false;
+  /** Claims in flight together can answer out of order, so that is kept for backlogs that fill large ones. */
+  overlaps = false;
   hasSuspect = false;
   /** Counts wake-ups, so that a claim can tell whether one came while it was away. */
   wakes = 0;
