@@ -2,7 +2,7 @@ import type { Tally } from '../store/reports.js';
 import type { AdminStore } from '../store/store.js';
 
 const LEAST_CAP = 1000;
-const ROWS_IN_ALL = 500_000;
+const ROWS_IN_ALL = 250_000;
 
 /** How far each of this many counts may go, so that together they stay quick. */
 export function capFor(counts: number): number {

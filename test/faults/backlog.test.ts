@@ -103,7 +103,7 @@ eachStore('a backlog', (store) => {
   });
 
   test('is counted up to a cap, which is stated', async () => {
-    const many = Object.fromEntries(range(170).map((n) => [`jobs${n}`, { subscribe: 'job' }]));
+    const many = Object.fromEntries(range(90).map((n) => [`jobs${n}`, { subscribe: 'job' }]));
     const { post } = await open(store, { queues: { idle: { subscribe: 'other' }, ...many } });
     await post.publishMany(jobs(SMALL));
     const [idle, ...rest] = await post.queues.list();

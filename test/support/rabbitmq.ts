@@ -48,6 +48,11 @@ export async function startRabbit() {
       await server.stop();
       server = await start();
     },
+    /** Shuts the broker down in order, and starts it again on the same data. */
+    async restart() {
+      await server.stop('SIGTERM');
+      server = await start();
+    },
     async destroy() {
       await server.stop();
       await epmd.stop();
