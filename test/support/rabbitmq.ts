@@ -43,11 +43,6 @@ export async function startRabbit() {
   let server = await start();
   return {
     url,
-    /** Kills the broker, and starts it again on the same data. */
-    async crashAndRestart() {
-      await server.stop();
-      server = await start();
-    },
     /** Shuts the broker down in order, and starts it again on the same data. */
     async restart() {
       await server.stop('SIGTERM');
