@@ -1,5 +1,5 @@
-import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { basename, join } from 'node:path';
+import { existsSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { basename, dirname, join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { compile, install, root } from './support/packages.js';
 
@@ -37,10 +37,29 @@ test('every TypeScript snippet compiles against the built package', { timeout: 3
   expect(await compile(folder)).toBe('');
 });
 
+/** A page's anchors, as GitHub makes them from its headings. */
+function anchors(page: string) {
+  const headings = [...prose(page).matchAll(/^#+ (.+)$/gm)].map(([, heading]) => heading.toLowerCase());
+  return headings.map((heading) => heading.replace(/[^\p{L}\p{N}_ -]/gu, '').replaceAll(' ', '-'));
+}
+
 function links(page: string) {
   const text = prose(page).replace(/`[^`]*`/g, '');
   return [...text.matchAll(/\]\((?![a-z]+:)([^)\s]+)/g)].map(([, link]) => link);
 }
+
+function resolves(page: string, link: string) {
+  const [path, anchor] = link.split('#');
+  const target = path ? join(dirname(page), path) : page;
+  return existsSync(join(root, target)) && (anchor === undefined || anchors(target).includes(anchor));
+}
+
+test('every relative link and anchor resolves', () => {
+  const broken = pages.flatMap((page) =>
+    links(page).flatMap((link) => (resolves(page, link) ? [] : [page, link].join(': '))),
+  );
+  expect(broken).toEqual([]);
+});
 
 test('the README links to every page of the manual', () => {
   expect(links('README.md')).toEqual(expect.arrayContaining(manual));
