@@ -66,7 +66,7 @@ export class Deliveries {
       throw new PostriderError('INVALID_OPTION', `after must be a page's next; got ${show(after)}.`);
     const page = { limit: limit + 1, after: cursor, newestFirst: order === 'newest' };
     const rows = await store.admin.list(await resolve(catalog, store, filter), page);
-    if (rows.some(({ queue }) => !catalog.byId(queue))) await catalog.refresh();
+    await catalog.learnQueuesOf(rows);
     const items = rows.slice(0, limit).map((row) => toItem(row, catalog.byId(row.queue)?.name ?? `#${row.queue}`));
     return { items, next: rows.length > limit ? items.at(-1)!.id : undefined };
   }

@@ -6,7 +6,7 @@ import type { Engine } from '../engine.js';
 export async function recover(engine: Engine, now: number): Promise<number> {
   const { catalog, store } = engine;
   const rows = await store.work.overdue();
-  if (rows.some(({ queue }) => !catalog.byId(queue))) await catalog.refresh();
+  await catalog.learnQueuesOf(rows);
   const results = rows
     .filter(({ queue }) => catalog.byId(queue))
     .map((row) => resultOf(catalog.byId(row.queue)!, row, { kind: row.token === null ? 'expired' : 'lost' }, { now }));

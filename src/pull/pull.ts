@@ -151,7 +151,7 @@ export class Pull {
     const { catalog, store } = this.#engine;
     this.#engine.assertOpen();
     const rows = await store.work.held(receipts.map(holdOf));
-    if (rows.some(({ queue }) => !catalog.byId(queue))) await catalog.refresh();
+    await catalog.learnQueuesOf(rows);
     return new Map(rows.map((row) => [receiptOf(row), row]));
   }
 

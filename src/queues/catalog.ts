@@ -65,6 +65,11 @@ export class Catalog {
     return andThen(from.catalog(this.version), (changes) => this.#apply(changes));
   }
 
+  /** Refreshes if a row names a queue that was defined since this copy was read. */
+  async learnQueuesOf(rows: readonly { queue: number }[]): Promise<void> {
+    if (rows.some(({ queue }) => !this.#byId.has(queue))) await this.refresh();
+  }
+
   /** Stores what `plan` gives, planning again whenever another process got there first. */
   change(plan: () => Eventually<QueueChange[]>): Promise<void> {
     const turn = this.#changing.then(async () => {
