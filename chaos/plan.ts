@@ -30,7 +30,7 @@ export const DECKS: Record<StoreKind, FaultKind[]> = {
 };
 
 const WORKER_REQUESTS = ['.claim(', '.settle(', 'commit'];
-const PUBLISHER_REQUESTS = ['.append(', 'commit'];
+const PUBLISHER_REQUESTS = ['.append', 'commit'];
 
 function lengthOf(kind: FaultKind, random: Random): number {
   if (kind === 'kill' || kind === 'crash') return random.between(0, 3000);

@@ -11,12 +11,17 @@ type Write = (drafts: Draft[]) => Eventually<Published[]>;
 
 /** Wraps publishes and handlers in spans, by OpenTelemetry's messaging conventions. */
 export interface Telemetry {
+  tracing(): boolean;
   /** Calls `write` with drafts whose headers carry the trace. It stays synchronous if `write` is. */
   send(drafts: Draft[], write: Write): Eventually<Published[]>;
   process<Work extends Delivery | Delivery[]>(work: Work, handle: (work: Work) => unknown): unknown;
 }
 
-const UNTRACED: Telemetry = { send: (drafts, write) => write(drafts), process: (work, handle) => handle(work) };
+const UNTRACED: Telemetry = {
+  tracing: () => false,
+  send: (drafts, write) => write(drafts),
+  process: (work, handle) => handle(work),
+};
 
 function attributesOf(operation: 'send' | 'process', destination: string | undefined): Api.Attributes {
   return {
@@ -38,6 +43,10 @@ class Tracing implements Telemetry {
 
   constructor(api: typeof Api) {
     this.#api = api;
+  }
+
+  tracing(): boolean {
+    return this.#tracer() !== undefined;
   }
 
   send(drafts: Draft[], write: Write): Eventually<Published[]> {
@@ -171,6 +180,7 @@ export async function loadTelemetry(): Promise<Telemetry> {
   current();
   await loading;
   return {
+    tracing: () => current().tracing(),
     send: (drafts, write) => current().send(drafts, write),
     process: (work, handle) => current().process(work, handle),
   };

@@ -39,6 +39,10 @@ export class Merger {
     this.#engine = engine;
   }
 
+  get idle(): boolean {
+    return this.#waiting.length === 0 && this.#inFlight === 0;
+  }
+
   /** The drafts are stored all together or not at all. */
   add(drafts: Draft[]): Promise<Published[]> {
     return new Promise((resolve, reject) => {

@@ -1,33 +1,26 @@
 import { setImmediate } from 'node:timers/promises';
 import type { Transaction } from '../api/transaction.js';
 import type { Engine } from '../engine.js';
-import { PostriderError, show } from '../errors.js';
+import { PostriderError } from '../errors.js';
 import { andThen, type Eventually } from '../eventually.js';
 import { isSynchronous, join, within } from '../transactions.js';
-import { checkOptionNames, type Draft, draft, MESSAGE_FIELDS, type MessageOptions, PUBLISH_OPTIONS } from './draft.js';
+import { Batch, type Message } from './batch.js';
+import { checkOptionNames, type Draft, draft, type MessageOptions, PUBLISH_OPTIONS } from './draft.js';
 import { Merger } from './merger.js';
+import { writeInParts } from './parts.js';
 import { validate } from './schemas.js';
 import { type Published, write } from './write.js';
 
 type Options = MessageOptions & { tx?: Transaction };
-type Message = MessageOptions & { topic: unknown; data: unknown };
 
-const LARGEST_CALL = 128 * 1_048_576;
 const TX_ONLY: ReadonlySet<string> = new Set(['tx']);
-
-/** Says which message of a batch an error is about. */
-function atPosition(error: unknown, position: number): unknown {
-  return error instanceof PostriderError
-    ? new PostriderError(error.code, `messages[${position}]: ${error.message}`)
-    : error;
-}
 
 /** Checks messages, and then writes them in the caller's transaction or in one of its own. */
 export class Publisher {
   readonly #engine: Engine;
   readonly #merger: Merger;
-  /** Checks by asynchronous schemas, whose messages have yet to reach the merger. */
-  readonly #checking = new Set<Promise<unknown>>();
+  /** Checks by asynchronous schemas and writes in parts, whose messages may yet reach the merger. */
+  readonly #pending = new Set<Promise<unknown>>();
 
   constructor(engine: Engine) {
     this.#engine = engine;
@@ -50,33 +43,22 @@ export class Publisher {
     return within(options?.tx, () => {
       this.#engine.assertOpen();
       checkOptionNames(options, TX_ONLY);
-      if (!Array.isArray(messages)) {
-        throw new PostriderError(
-          'INVALID_OPTION',
-          `publishMany takes a list of { topic, data }; got ${show(messages)}.`,
-        );
-      }
-      let bytes = 0;
-      let waits = false;
-      const checked = Array.from(messages, (message: Message, position): Eventually<Draft> => {
-        try {
-          checkOptionNames(message, MESSAGE_FIELDS);
-          const drafted = draft(this.#engine, message.topic, message.data, message);
-          bytes += drafted.size;
-          if (bytes > LARGEST_CALL)
-            throw new PostriderError('TOO_LARGE', 'One call takes at most 128 MiB. Split the list.');
-          const result = this.#check(drafted, options.tx);
-          if (!(result instanceof Promise)) return result;
-          waits = true;
-          const placed = result.catch((error) => Promise.reject(atPosition(error, position)));
-          // A later message may be refused before anything awaits this one.
-          placed.catch(() => {});
-          return placed;
-        } catch (error) {
-          throw atPosition(error, position);
-        }
-      });
-      return andThen(waits ? Promise.all(checked) : (checked as Draft[]), (drafts) => this.store(drafts, options.tx));
+      const { tx } = options;
+      const batch = new Batch(
+        messages,
+        (message) => draft(this.#engine, message.topic, message.data, message),
+        (drafted) => this.#check(drafted, tx),
+      );
+      // A span goes into every message's headers, and beside other writes the database has enough to do.
+      const alone =
+        tx === undefined && this.#pending.size === 0 && this.#merger.idle && !this.#engine.telemetry.tracing();
+      const early = alone ? writeInParts(this.#engine, batch) : undefined;
+      if (early) this.#track(early);
+      // Now, whatever has been sent, since the caller may change the messages as soon as this returns.
+      const drafts = batch.all();
+      const whole = (): Eventually<Published[]> => andThen(drafts, (all) => this.store(all, tx));
+      if (!early) return whole();
+      return Promise.all([early, drafts]).then(([published]) => published ?? whole());
     });
   }
 
@@ -85,7 +67,7 @@ export class Publisher {
   }
 
   async drain(): Promise<void> {
-    await Promise.allSettled(this.#checking);
+    await Promise.allSettled(this.#pending);
     await setImmediate();
     await this.#merger.drain();
   }
@@ -111,7 +93,13 @@ export class Publisher {
       );
     }
     if (!(result instanceof Promise)) return drafted;
-    this.#checking.add(result);
-    return result.then(() => drafted).finally(() => this.#checking.delete(result));
+    this.#track(result);
+    return result.then(() => drafted);
+  }
+
+  #track(work: Promise<unknown>): void {
+    const forget = (): void => void this.#pending.delete(work);
+    this.#pending.add(work);
+    work.then(forget, forget);
   }
 }

@@ -14,7 +14,7 @@ export interface Published {
   deliveries: { id: string; queue: string }[];
 }
 
-function receipts(catalog: Catalog, { messages }: Publication, { ids, duplicates }: Stored): Published[] {
+export function receipts(catalog: Catalog, { messages }: Publication, { ids, duplicates }: Stored): Published[] {
   const published = messages.map(({ deliveries }, n): Published => {
     const id = ids[n]!;
     return {

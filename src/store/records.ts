@@ -95,6 +95,11 @@ export interface Publication {
   messages: NewMessage[];
 }
 
+/** Whether storing it takes locks that other publishers may hold. */
+export function contends({ messages }: Publication): boolean {
+  return messages.some(({ once, replaces, cancels }) => once || replaces || cancels.length > 0);
+}
+
 export interface Stored {
   ids: string[];
   /** Positions of the messages that were repeats; their ids are the first message's. */

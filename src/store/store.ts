@@ -66,6 +66,11 @@ export interface AdminStore {
 export interface Store extends Writes {
   readonly work: WorkStore;
   readonly admin: AdminStore;
+  /**
+   * Stores parts in one transaction, working on each while the next is made. It may go through them more than once.
+   * If a part is null or stale, or meets a lock, nothing is written and it gives nothing.
+   */
+  publishParts?(parts: Iterable<Records.Publication | null>): Promise<Records.Stored[] | undefined>;
   /** Refuses anything but an open transaction on this database. */
   join(tx: Transaction): Eventually<Joined>;
   /** Tells workers in every process. */

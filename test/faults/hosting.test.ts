@@ -6,7 +6,7 @@ import { query } from '../support/postgres.js';
 import { installed } from '../support/servers.js';
 import { onPostgres } from '../support/stores.js';
 import { useEveryFeature } from './every-feature.js';
-import { range, reach, Scene, scenario, setDefault } from './scene.js';
+import { jobs, range, reach, Scene, scenario, setDefault } from './scene.js';
 
 /** The same database, as a new role with no rights but those that `grant` gives it. */
 async function asRole(database, grant) {
@@ -85,6 +85,8 @@ onPostgres('every feature works', (store) => {
         await direct.publish('job', n);
         await reach(direct, 'delivered', n + 1);
       }
+      await post.publishMany(jobs(1000));
+      await reach(direct, 'delivered', 1005);
       await post.close();
       expect(bouncer.log()).not.toMatch(/WARNING.*not linked/);
       expect(await query(bouncer.url, state)).toEqual([{ channels: [], settings: [] }]);

@@ -90,6 +90,13 @@ describe.concurrent('sockets', () => {
       expect((await items(direct)).map(({ data }) => data)).toEqual(range(3));
     });
 
+    scenario('of a long list leaves all of it or none', async (scene) => {
+      const { proxy, direct, post } = await behindProxy(scene, await store.database());
+      void proxy.cutAfter('.append_part(');
+      await expect(post.publishMany(jobs(1000))).rejects.toMatchObject({ code: 'OUTCOME_UNKNOWN' });
+      expect([0, 1000]).toContain((await items(direct)).length);
+    });
+
     scenario('of a publish with an idempotency key is mended by repeating it', async (scene) => {
       const { proxy, direct, post } = await behindProxy(scene, await store.database());
       const cut = proxy.cutAfter('.append(');

@@ -37,6 +37,8 @@ export class Announcer {
   #told = new WakeList();
   #hints = 0;
   #news = false;
+  /** The timer is waiting out a stream's longer spacing, which news cuts short. */
+  #resting = false;
 
   constructor(connections: Connections, channel: string) {
     this.#connections = connections;
@@ -95,14 +97,27 @@ export class Announcer {
       this.#hints++;
       this.#news ||= !this.#told.covers(wake);
     }
-    if (this.#timer || (this.#unsent.empty && this.#watched.length === 0)) return;
-    const wait = Math.max(this.#watched.length > 0 || !wake ? 4 : 0, this.#lastSent + SPACING - performance.now());
-    this.#timer = setTimeout(async () => {
-      const streaming = !this.#news && this.#hints >= STREAM.publishes;
-      if (!streaming || performance.now() - this.#lastSent >= STREAM.spacing) await this.#send();
-      this.#timer = undefined;
-      this.#schedule();
-    }, wait).unref();
+    if (this.#timer) {
+      if (this.#resting && this.#news) this.#sendIn(0);
+    } else if (!this.#unsent.empty || this.#watched.length > 0) {
+      this.#sendIn(Math.max(this.#watched.length > 0 || !wake ? 4 : 0, this.#lastSent + SPACING - performance.now()));
+    }
+  }
+
+  #sendIn(wait: number, resting = false): void {
+    clearTimeout(this.#timer);
+    this.#resting = resting;
+    this.#timer = setTimeout(
+      async () => {
+        const streaming = !this.#resting && !this.#news && this.#hints >= STREAM.publishes;
+        if (streaming) return this.#sendIn(this.#lastSent + STREAM.spacing - performance.now(), true);
+        this.#resting = false;
+        await this.#send();
+        this.#timer = undefined;
+        this.#schedule();
+      },
+      Math.max(wait, 0),
+    ).unref();
   }
 
   async #send(): Promise<void> {

@@ -1,7 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import pg from 'pg';
 import { PostriderError } from '../../errors.js';
+import { andThen, type Eventually } from '../../eventually.js';
 import { classify, explain } from './failures.js';
+import { execute } from './statement.js';
 
 /** Runs one statement and gives the first column of its first row, as text. */
 export type Run = (sql: string, argument?: string) => Promise<string>;
@@ -24,8 +26,7 @@ const NOT_DURABLE = `current_setting('synchronous_commit') = 'off'`;
 const BEGIN = `begin isolation level read committed; set local idle_in_transaction_session_timeout = 10000;
   select set_config('synchronous_commit', 'on', true) where ${NOT_DURABLE}`;
 
-/** Every value stays text, whatever parsers the application has installed. */
-const AS_TEXT = { getTypeParser: () => (text: string) => text } as pg.CustomTypesConfig;
+type Work<T> = (run: Run, client: pg.Client) => Promise<T>;
 
 /** The engine's own settings for the database that a URL or the caller's pool points at. */
 export function configOf(database: string | { options: object }): pg.PoolConfig {
@@ -42,23 +43,22 @@ export function configOf(database: string | { options: object }): pg.PoolConfig 
     allowExitOnIdle: true,
     keepAlive: true,
     query_timeout: undefined,
+    pipeline: false,
   };
 }
 
-/** Runs a statement, destroying the socket if no answer comes in time: a dead one would wait for ever. */
-export async function query(client: pg.Client, deadline: number, text: string, argument?: string): Promise<string> {
-  let check: NodeJS.Immediate | undefined;
-  const giveUp = (): void => void client.connection.stream.destroy(new Error(`no answer within ${deadline} ms`));
-  // An answer that arrived while the event loop was blocked is read before the verdict.
-  const timer = setTimeout(() => (check = setImmediate(giveUp)), deadline);
-  try {
-    const values = argument === undefined ? [] : [argument];
-    const result = await client.query<[string]>({ text, values, rowMode: 'array', types: AS_TEXT });
-    return result.rows?.[0]?.[0] ?? '';
-  } finally {
-    clearTimeout(timer);
-    clearImmediate(check);
-  }
+/** Gives an idle connection at once, where the pool by itself would wait for the next tick. */
+function connect(pool: pg.Pool & { _pulseQueue?(): void }): Eventually<pg.PoolClient> {
+  let idle: pg.PoolClient | undefined;
+  const later = new Promise<pg.PoolClient>((resolve, reject) => {
+    pool.connect((error, client) => {
+      idle = client;
+      if (client) resolve(client);
+      else reject(error);
+    });
+  });
+  if (pool.idleCount > 0) pool._pulseQueue?.();
+  return idle ?? later;
 }
 
 /** A pool whose statements have deadlines, and which replaces all its connections when one proves bad. */
@@ -82,6 +82,11 @@ export class Connections {
     return this.#use(patience, false, (run) => run(sql, argument));
   }
 
+  /** Runs a statement for each argument, in one transaction. With an idle connection, it starts before returning. */
+  runEach(patience: Patience, sql: string, each: Iterable<string>): Promise<string[]> {
+    return this.#use(patience, false, (_, client) => execute(client, patience.deadline, sql, each));
+  }
+
   transaction<T>(work: (run: Run) => Promise<T>, patience = BULK): Promise<T> {
     return this.#use(patience, true, work);
   }
@@ -93,12 +98,13 @@ export class Connections {
     for (const client of this.#busy) client.connection.stream.destroy();
   }
 
-  async #use<T>(patience: Patience, inTransaction: boolean, work: (run: Run) => Promise<T>): Promise<T> {
+  async #use<T>(patience: Patience, inTransaction: boolean, work: Work<T>): Promise<T> {
     const since = performance.now();
     for (let pause = 5, tries = 1; ; pause = Math.min(pause * 2, 500), tries++) {
       let client: pg.PoolClient | undefined;
       try {
-        client = await this.#checkOut();
+        const taken = this.#checkOut();
+        client = taken instanceof Promise ? await taken : taken;
         const result = await this.#perform(client, patience.deadline, inTransaction, work);
         this.#checkIn(client, false);
         return result;
@@ -122,21 +128,20 @@ export class Connections {
     }
   }
 
-  async #perform<T>(client: pg.Client, deadline: number, begin: boolean, work: (run: Run) => Promise<T>): Promise<T> {
-    const run: Run = (sql, argument) => query(client, deadline, sql, argument);
+  async #perform<T>(client: pg.Client, deadline: number, begin: boolean, work: Work<T>): Promise<T> {
+    const run: Run = (sql, argument) => execute(client, deadline, sql, argument).then(([result = '']) => result);
     this.#needsBegin ??=
       (await run(`select current_setting('default_transaction_isolation') <> 'read committed' or ${NOT_DURABLE}`)) ===
       't';
-    if (!begin && !this.#needsBegin) return work(run);
+    if (!begin && !this.#needsBegin) return work(run, client);
     await run(BEGIN);
-    const result = await work(run);
+    const result = await work(run, client);
     await run('commit');
     return result;
   }
 
-  async #checkOut(): Promise<pg.PoolClient> {
-    for (;;) {
-      const client = await this.#pool.connect();
+  #checkOut(): Eventually<pg.PoolClient> {
+    return andThen(connect(this.#pool), (client) => {
       if (!this.#seen.has(client)) {
         this.#seen.add(client);
         this.#trusted.add(client);
@@ -146,7 +151,8 @@ export class Connections {
         return client;
       }
       this.#checkIn(client, true);
-    }
+      return this.#checkOut();
+    });
   }
 
   #checkIn(client: pg.PoolClient, discard: boolean): void {

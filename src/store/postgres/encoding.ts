@@ -1,8 +1,6 @@
 import type { Publication, Row, Stored } from '../records.js';
 import { decodeRow } from '../rows.js';
-import { COLUMNS, type Column } from './functions/append.js';
-
-const AT = Object.fromEntries(COLUMNS.map((name, position) => [name, position])) as Record<Column, number>;
+import { WIDTH } from './functions/columns.js';
 
 /** What travels with a publication beside its messages. */
 export interface Envelope {
@@ -12,61 +10,80 @@ export interface Envelope {
   notification: [channel: string, payload: string] | null;
 }
 
-/** Joins the values of one column. Missing ones at its end are left off, so a column that nobody uses is empty. */
-class Cells {
-  text = '';
-  #row = 0;
+type Value = string | number | boolean | null;
 
-  set(row: number, value: string | number): void {
-    if (row > this.#row) this.text += row - this.#row === 1 ? '\x1e' : '\x1e'.repeat(row - this.#row);
-    this.#row = row;
-    this.text += value;
+/** A value as a field of a record. */
+function field(value: Value): string {
+  if (typeof value === 'string') return `"${value.replace(/["\\]/g, '\\$&')}"`;
+  return value === null ? '' : `${value}`;
+}
+
+/** Takes rows, and writes each column as a field if all of them agree on it, or else as a list. */
+class Table {
+  count = 0;
+  #first: Value[] | undefined;
+  readonly #lists: Value[][] = [];
+
+  add(row: Value[]): void {
+    this.#first ??= row;
+    for (let column = 0; column < row.length; column++) {
+      const first = this.#first[column] as Value;
+      if (!this.#lists[column] && row[column] === first) continue;
+      this.#lists[column] ??= new Array(this.count).fill(first);
+      this.#lists[column]!.push(row[column] as Value);
+    }
+    this.count++;
+  }
+
+  /** Each with the separator before it. */
+  write(width: number): [fields: string, lists: string] {
+    let fields = '';
+    let lists = '';
+    for (let column = 0; column < width; column++) {
+      const list = this.#lists[column];
+      fields += list ? ',' : `,${field(this.#first?.[column] ?? null)}`;
+      lists += list ? `\x1d${list.join('\x1c')}` : '\x1d';
+    }
+    return [fields, lists];
   }
 }
 
-/** The text that the `append` function takes. */
+/** The text that the `append` functions take, with its values in the order of `columns.ts`. */
 export function encodePublication({ version, messages }: Publication, envelope: Envelope): string {
-  const columns: (Cells | undefined)[] = [];
-  const put = (column: number, row: number, value: string | number | null): void => {
-    if (value === null) return;
-    columns[column] ??= new Cells();
-    columns[column].set(row, value);
-  };
-  const { store, now, lockTimeout, notification } = envelope;
-  put(AT.header, 0, [store, version, messages.length, now, lockTimeout, ...(notification ?? [])].join('\x1e'));
-  let row = 0;
+  const ofMessages = new Table();
+  const ofDeliveries = new Table();
+  const parts = [''];
   messages.forEach((m, n) => {
+    parts.push(m.json);
     let queues = '';
     for (const d of m.deliveries) {
       queues += queues === '' ? d.queue : `,${d.queue}`;
-      put(AT['d.n'], row, n + 1);
-      put(AT['d.queue'], row, d.queue);
-      put(AT['d.tenant'], row, m.tenant || null);
-      put(AT['d.key'], row, m.key);
-      put(AT['d.rank'], row, m.rank || null);
-      put(AT['d.size'], row, m.size);
-      put(AT['d.at'], row, m.at);
-      put(AT['d.wait'], row, d.wait || null);
-      put(AT['d.life'], row, d.life);
-      put(AT['d.ordered'], row, d.ordered ? 1 : null);
-      put(AT['d.secret'], row++, d.secret);
+      ofDeliveries.add([n === ofDeliveries.count ? null : n + 1, d.queue, d.wait, d.life, d.ordered, d.secret]);
     }
-    put(AT.topic, n, m.topic);
-    put(AT.tenant, n, m.tenant || null);
-    put(AT.key, n, m.key);
-    put(AT.headers, n, m.headers);
-    put(AT.data, n, m.json);
-    put(AT.rank, n, m.rank || null);
-    put(AT.at, n, m.at);
-    put(AT.wait, n, m.wait || null);
-    put(AT.life, n, m.life);
-    put(AT.queues, n, `{${queues}}`);
-    put(AT.replaces, n, m.replaces);
-    put(AT.once, n, m.once?.scope ?? null);
-    put(AT.window, n, m.once?.window ?? null);
-    put(AT.cancels, n, m.cancels.length > 0 ? `{${m.cancels}}` : null);
+    ofMessages.add([
+      m.topic,
+      m.tenant || null,
+      m.key,
+      m.headers,
+      m.rank,
+      m.size,
+      m.at,
+      m.wait,
+      m.life,
+      `{${queues}}`,
+      m.replaces,
+      m.once?.scope ?? null,
+      m.once?.window ?? null,
+      m.cancels.length > 0 ? `{${m.cancels}}` : null,
+    ]);
   });
-  return COLUMNS.map((_, column) => columns[column]?.text ?? '').join('\x1d');
+  const { store, now, lockTimeout, notification } = envelope;
+  const [channel = null, wake = null] = notification ?? [];
+  const header = [store, version, messages.length, ofDeliveries.count, now, lockTimeout, channel, wake].map(field);
+  const [messageFields, messageLists] = ofMessages.write(WIDTH.message);
+  const [deliveryFields, deliveryLists] = ofDeliveries.write(WIDTH.delivery);
+  parts[0] = `(${header}${messageFields}${deliveryFields})${messageLists}${deliveryLists}`;
+  return parts.join('\x1e');
 }
 
 /** Reads what `append` gives. */

@@ -12,10 +12,7 @@ import { listen } from './listener.js';
 import { migrate } from './migrate.js';
 import type { Site } from './site.js';
 import { PostgresWork } from './work.js';
-import { PostgresWrites } from './writes.js';
-
-/** A statement's deadline grows by a millisecond for this many characters of its argument. */
-const SLOWEST_UPLOAD = 500;
+import { PostgresWrites, publishParts } from './writes.js';
 
 class PostgresStore implements Store {
   readonly work: PostgresWork;
@@ -46,6 +43,10 @@ class PostgresStore implements Store {
 
   publish(publication: Publication, wake: Wake): ReturnType<PostgresWrites['publish']> {
     return this.#own(WRITE).publish(publication, wake);
+  }
+
+  publishParts(parts: Iterable<Publication | null>): ReturnType<typeof publishParts> {
+    return publishParts(this.#calls, this.#site, parts);
   }
 
   cancel(filter: Filter): ReturnType<PostgresWrites['cancel']> {
@@ -87,10 +88,8 @@ class PostgresStore implements Store {
   }
 
   #own(patience: Patience): PostgresWrites {
-    const call = (before: string, argument: string, after: string): Promise<string> => {
-      const deadline = patience.deadline + Math.floor(argument.length / SLOWEST_UPLOAD);
-      return this.#calls.run({ ...patience, deadline }, `${before}$1${after}`, argument);
-    };
+    const call = (before: string, argument: string, after: string): Promise<string> =>
+      this.#calls.run(patience, `${before}$1${after}`, argument);
     return new PostgresWrites({ call }, this.#site, this.#announcer, true);
   }
 }

@@ -1,14 +1,14 @@
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import pg from 'pg';
-import { query } from './connections.js';
+import { execute } from './statement.js';
 
 const CHECK_EVERY = 10_000;
 const LONGEST_PAUSE = 5000;
 
 /** Whether a pooler lends out sessions by the transaction. LISTEN would then stick to one that others use. */
 async function isPooled(client: pg.Client, config: pg.ClientConfig): Promise<boolean> {
-  const backend = (of: pg.Client): Promise<string> => query(of, 5000, 'select pg_backend_pid()');
+  const backend = (of: pg.Client): Promise<string> => execute(of, 5000, 'select pg_backend_pid()').then(String);
   const first = await backend(client);
   if (first === String((client as { processID?: number }).processID)) return false;
   // Something stands in between. If it gives each client a session of its own, two never share one or change theirs.
@@ -40,9 +40,9 @@ export async function listen(
         signal.removeEventListener('abort', hangUp);
         return await client.end();
       }
-      await query(client, 5000, `listen "${channel}"`);
+      await execute(client, 5000, `listen "${channel}"`);
       check = setInterval(() => {
-        query(client, 5000, 'select').then(() => (pause = 100), hangUp);
+        execute(client, 5000, 'select').then(() => (pause = 100), hangUp);
       }, CHECK_EVERY);
       await once(client, 'end');
     } catch {

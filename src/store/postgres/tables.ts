@@ -68,7 +68,8 @@ create table ${s}.deliveries (
   trail text,
   primary key (message, queue)
 ) with (fillfactor = 45, autovacuum_vacuum_scale_factor = 0.02, autovacuum_vacuum_cost_delay = 0, vacuum_truncate = off);
-create index deliveries_ready on ${s}.deliveries (queue, tenant, rank, due, message) where stage = 1;
+create index deliveries_ready on ${s}.deliveries (queue, tenant, rank, due, message)
+  with (deduplicate_items = off) where stage = 1;
 create index deliveries_timers on ${s}.deliveries (due) where stage = 0;
 create index deliveries_unready on ${s}.deliveries (queue, stage, due) where stage <> 1;
 create index deliveries_suspects on ${s}.deliveries (queue, tenant) where stage = 3;

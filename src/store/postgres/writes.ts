@@ -1,10 +1,11 @@
 import type { PostgresTransaction } from '../../api/transaction.js';
 import { PostriderError } from '../../errors.js';
-import type { CatalogChanges, Outcome, Publication, Stored, Wake } from '../records.js';
+import { type CatalogChanges, contends, type Outcome, type Publication, type Stored, type Wake } from '../records.js';
 import type { Cancelled, Filter } from '../reports.js';
-import type { Joined } from '../store.js';
+import { Contended, type Joined } from '../store.js';
 import { CANCELLED, POLL_NOW } from '../wakes.js';
 import type { Announcer } from './announcer.js';
+import { type Connections, WRITE } from './connections.js';
 import { decodeStored, encodePublication } from './encoding.js';
 import { matching } from './filter.js';
 import { NOW } from './functions/plans.js';
@@ -25,6 +26,25 @@ function refuseForeign(result: string): string {
 /** In a database that has never seen Postrider, the schema or its tables are missing. */
 function explainMissing(cause: { code?: string }): never {
   throw ['3F000', '42P01'].includes(cause?.code ?? '') ? new PostriderError('INVALID_TRANSACTION', FOREIGN) : cause;
+}
+
+export async function publishParts(
+  connections: Connections,
+  { s, id: store, now }: Site,
+  parts: Iterable<Publication | null>,
+): Promise<Stored[] | undefined> {
+  const envelope = { store, now: now(), lockTimeout: TABLE_WAIT, notification: null };
+  function* requests(): Generator<string> {
+    for (const part of parts) yield part ? encodePublication(part, envelope) : '';
+  }
+  try {
+    return (await connections.runEach(WRITE, `select ${s}.append_part($1)`, { [Symbol.iterator]: requests })).map(
+      decodeStored,
+    );
+  } catch (error) {
+    if (error instanceof Contended) return undefined;
+    throw error;
+  }
 }
 
 /** Writes in a caller's transaction, or, with `own`, in the store's own single statements. */
@@ -54,11 +74,11 @@ export class PostgresWrites implements Joined {
 
   async publish(publication: Publication, wake: Wake): Promise<Stored | 'stale'> {
     const { s, id: store, now } = this.#site;
-    const contends = publication.messages.some((m) => m.once || m.replaces || m.cancels.length > 0);
-    const lockTimeout = this.#own ? (contends ? KEY_WAIT : TABLE_WAIT) : null;
+    const locks = contends(publication);
+    const lockTimeout = this.#own ? (locks ? KEY_WAIT : TABLE_WAIT) : null;
     const notification = this.#announcer.ride(wake, this.#own);
     const request = encodePublication(publication, { store, now: now(), lockTimeout, notification });
-    const append = publication.messages.length === 1 && !contends ? 'append_one' : 'append';
+    const append = publication.messages.length === 1 && !locks ? 'append_one' : 'append';
     const text = refuseForeign(await this.#tx.call(`select ${s}.${append}(`, request, '::text) as result'));
     if (text === 'stale') return text;
     const stored = decodeStored(text);

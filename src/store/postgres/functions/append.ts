@@ -1,83 +1,80 @@
+import { COLUMNS, COMMON, type Column } from './columns.js';
 import { FIXED_PLANS, REAL_NOW } from './plans.js';
 
-/** The positions of a publication's columns in its text. */
-export const COLUMNS = [
-  'header',
-  ...['topic', 'tenant', 'key', 'headers', 'data', 'rank', 'at', 'wait', 'life', 'queues'],
-  ...['replaces', 'once', 'window', 'cancels'],
-  ...['d.n', 'd.queue', 'd.tenant', 'd.key', 'd.rank', 'd.size', 'd.at', 'd.wait', 'd.life', 'd.ordered', 'd.secret'],
-] as const;
+type Read = (name: Column) => string;
 
-export type Column = (typeof COLUMNS)[number];
+const PARTS = `string_to_array(split_part(request, E'\\x1e', 1), E'\\x1d', '')`;
+const PAYLOADS = `unnest((string_to_array(request, E'\\x1e'))[2:])`;
+const part: Read = (name) => `part[${COLUMNS.indexOf(name) + 2}]`;
+const list: Read = (name) => `string_to_array(${part(name)}, E'\\x1c', '')`;
+const given: Read = (name) => `(${part(name)} is not null or same.${name} is not null)`;
 
-const part = (name: Column): string => `part[${COLUMNS.indexOf(name) + 1}]`;
-const list = (name: Column): string => `string_to_array(${part(name)}, E'\\x1e', '')`;
-const each = (name: Column): string => `unnest(${list(name)})`;
-const given = (name: Column): string => `${part(name)} is not null`;
+/** A column's value: where all rows agree, and in a select from `cells`. */
+const common: Read = (name) => `same.${name}`;
+const cell: Read = (name) => `coalesce(r.${name}::${COMMON[name]}, same.${name})`;
 
-/** The header holds the store's id, catalog version, number of messages, test time, lock time-out, channel and wake-up. */
-const PARTS = `part text[] := string_to_array(request, E'\\x1d', '');
-  header text[] := ${list('header')};`;
-const STORED_NOW = `coalesce(header[4]::bigint, ${REAL_NOW})`;
-const LIMIT_WAITING = `if header[5] is not null then perform set_config('lock_timeout', header[5], true); end if;`;
-const NOTIFY = `if header[7] is not null then perform pg_notify(header[6], header[7]); end if;`;
+/** The named columns side by side, as `r`. `lead` gives as many rows as there are to be. */
+const cells = (lead: string, ...names: Column[]): string =>
+  `(select ${[lead, ...names.map((name) => `unnest(${list(name)}) as ${name}`)].join(', ')}) r`;
 
-const insertMessages = (s: string, read: typeof each, id: string): string => `
+/** What a delivery copies from its message. */
+const INHERITED: Column[] = ['tenant', 'key', 'rank', 'size', 'at'];
+const PLACE = `coalesce(${cell('place')}, r.n)`;
+const inherited: Read = (name) => `coalesce(every_${name}[${PLACE}], same.${name})`;
+const DELIVERIES = cells(
+  'generate_series(1, same.deliveries) as n',
+  ...(['place', 'queue', 'delay', 'span', 'ordered', 'secret'] as const),
+);
+
+const STORED_NOW = `coalesce(same.now, ${REAL_NOW})`;
+const LIMIT_WAITING = `if same.lock_timeout is not null then perform set_config('lock_timeout', same.lock_timeout, true); end if;`;
+const NOTIFY = 'if same.wake is not null then perform pg_notify(same.channel, same.wake); end if;';
+
+const insertMessages = (s: string, read: Read, id: string, data: string, now: string): string => `
   insert into ${s}.messages (id, published_at, due, expires, rank, replaces, queues, topic, tenant, key, headers, data)
-  select id, now_ms, coalesce(at::bigint, now_ms) + coalesce(wait::bigint, 0), coalesce(at::bigint, now_ms) + life::bigint,
-    coalesce(rank::integer, 0), replaces is not null, queues::integer[], topic, coalesce(tenant, ''), key, headers, data
-  from (
-    select ${id} as id, ${read('topic')} as topic, ${read('tenant')} as tenant, ${read('key')} as key,
-      ${read('headers')} as headers, ${read('data')} as data, ${read('rank')} as rank, ${read('at')} as at,
-      ${read('wait')} as wait, ${read('life')} as life, ${read('queues')} as queues, ${read('replaces')} as replaces
-  ) m where id > 0;`;
+  select ${id}, ${now}, coalesce(${read('at')}, ${now}) + ${read('wait')}, coalesce(${read('at')}, ${now}) + ${read('life')},
+    ${read('rank')}, ${read('replaces')} is not null, ${read('queues')}, ${read('topic')}, coalesce(${read('tenant')}, ''),
+    ${read('key')}, ${read('headers')}, ${data}`;
 
 /** An ordered delivery starts as a timer even when it is due: promotion puts it in line, so publishers take no lock. */
-const insertDeliveries = (s: string, read: typeof each): string => `
+function insertDeliveries(s: string, read: Read, inherit: Read, message: string): string {
+  const base = `coalesce(${inherit('at')}, now_ms)`;
+  return `
   insert into ${s}.deliveries (message, queue, tenant, key, rank, size, due, expires, stage, secret)
-  select message, queue::integer, coalesce(tenant, ''), key, coalesce(rank::integer, 0), size::integer,
-    base + wait, base + life::bigint, (base + wait <= now_ms and ordered is null)::integer, secret
-  from (
-    select ids[n::integer] as message, coalesce(at::bigint, now_ms) as base, coalesce(delay::bigint, 0) as wait, *
-    from (
-      select ${read('d.n')} as n, ${read('d.queue')} as queue, ${read('d.tenant')} as tenant, ${read('d.key')} as key,
-        ${read('d.rank')} as rank, ${read('d.size')} as size, ${read('d.at')} as at, ${read('d.wait')} as delay,
-        ${read('d.life')} as life, ${read('d.ordered')} as ordered, ${read('d.secret')} as secret
-    ) d
-  ) d where message > 0;`;
+  select ${message}, ${read('queue')}, coalesce(${inherit('tenant')}, ''), ${inherit('key')}, ${inherit('rank')}, ${inherit('size')},
+    ${base} + ${read('delay')}, ${base} + ${read('span')},
+    case when ${read('ordered')} or ${base} + ${read('delay')} > now_ms then 0::smallint else 1::smallint end, ${read('secret')}`;
+}
 
-/**
- * The function that stores messages. Its text holds columns split by 0x1d, of values split by 0x1e: neither can occur
- * in JSON or a name, so payloads are never escaped or parsed. A column that nobody uses is empty and costs nothing.
- */
+/** The functions that store messages, from the text that `columns.ts` describes. */
 export const append = (s: string): string => `
+create type ${s}.common as (${Object.entries(COMMON).map((field) => field.join(' '))});
+
 -- Takes idempotency keys in sorted order, so that crossing batches cannot deadlock, and gives each message's first id.
-create function ${s}.first_ids(part text[], ids bigint[], now_ms bigint) returns bigint[]
+create function ${s}.first_ids(same ${s}.common, part text[], ids bigint[], now_ms bigint) returns bigint[]
 language plpgsql ${FIXED_PLANS} as $$
 begin
   insert into ${s}.scopes as held (scope, message, expires)
-  select distinct on (scope) scope, id, now_ms + keep::bigint
-  from (select ${each('once')} as scope, ${each('window')} as keep, unnest(ids) as id) m
-  where scope is not null order by scope, id
+  select distinct on (1) ${cell('once')}, r.id, now_ms + ${cell('keep')} from ${cells('unnest(ids) as id', 'once', 'keep')}
+  where ${cell('once')} is not null order by 1, 2
   on conflict (scope) do update set message = excluded.message, expires = excluded.expires where held.expires <= now_ms;
   return array(
-    select coalesce((select message from ${s}.scopes held where held.scope = m.scope), id)
-    from (select ${each('once')} as scope, unnest(ids) as id) m);
+    select coalesce((select message from ${s}.scopes held where held.scope = ${cell('once')}), r.id)
+    from ${cells('unnest(ids) as id', 'once')});
 end $$;
 
-create function ${s}.cancel_earlier(part text[], ids bigint[], now_ms bigint) returns void
+create function ${s}.cancel_earlier(same ${s}.common, part text[], ids bigint[], now_ms bigint) returns void
 language plpgsql ${FIXED_PLANS} as $$
 begin
   perform ${s}.cancel(array_agg(message), array_agg(queue), now_ms) from (
     select distinct d.message, d.queue from (
-      select max(id) as id, topic, coalesce(tenant, '') as tenant, key, replaces, cancels from (
-        select unnest(ids) as id, ${each('topic')} as topic, ${each('tenant')} as tenant,
-          ${each('key')} as key, ${each('replaces')} as replaces, ${each('cancels')} as cancels
-      ) m where id > 0 and (replaces is not null or cancels is not null) group by 2, 3, 4, 5, 6
+      select max(r.id) as id, ${cell('topic')} as topic, coalesce(${cell('tenant')}, '') as tenant, ${cell('key')} as key,
+        ${cell('replaces')} as replaces, ${cell('cancels')} as cancels
+      from ${cells('unnest(ids) as id', 'topic', 'tenant', 'key', 'replaces', 'cancels')}
+      where r.id > 0 and (${cell('replaces')} is not null or ${cell('cancels')} is not null) group by 2, 3, 4, 5, 6
     ) m, lateral (select * from ${s}.deliveries d where d.key = m.key and d.tenant = m.tenant offset 0) d
     where d.message < m.id and (
-      d.queue = any(m.cancels::integer[])
-      or m.replaces is not null and (select topic from ${s}.messages where id = d.message) = m.topic)
+      d.queue = any(m.cancels) or m.replaces is not null and (select topic from ${s}.messages where id = d.message) = m.topic)
   ) earlier having count(*) > 0;
 end $$;
 
@@ -85,58 +82,79 @@ end $$;
 create function ${s}.append(request text, wanted integer[] default null) returns text language plpgsql
 set plan_cache_mode = force_generic_plan set jit = off as $$
 declare
-  ${PARTS}
+  part text[] := ${PARTS};
+  same ${s}.common := part[1]::${s}.common;
+  ${INHERITED.map((name) => `every_${name} ${COMMON[name]}[] := ${list(name)};`).join('\n  ')}
   now_ms bigint := ${STORED_NOW};
   refusal text;
   ids bigint[];
   firsts bigint[];
 begin
   ${LIMIT_WAITING}
-  select case when id <> header[1] then 'foreign' when version > header[2]::integer then 'stale' end
+  select case when id <> same.store then 'foreign' when version > same.version then 'stale' end
   into refusal from ${s}.catalog limit 1;
   if refusal is not null then return refusal; end if;
 
   -- Ids are drawn after this lock, so of two replacements that race, the one that commits later is the newer.
   if ${given('replaces')} then
     insert into ${s}.scopes (scope, expires)
-    select distinct scope, now_ms from ${each('replaces')} scope where scope is not null order by 1
+    select distinct scope, now_ms from unnest(${list('replaces')} || same.replaces) scope where scope is not null order by 1
     on conflict (scope) do update set expires = excluded.expires;
   end if;
 
-  ids := array(select nextval('${s}.message_ids') from generate_series(1, header[3]::integer));
+  ids := array(select nextval('${s}.message_ids') from generate_series(1, same.messages));
   -- An id of 0 marks a message that is left out.
   if ${given('once')} then
-    firsts := ${s}.first_ids(part, ids, now_ms);
+    firsts := ${s}.first_ids(same, part, ids, now_ms);
     ids := array(select case when id = first then id else 0 end from unnest(ids, firsts) u(id, first));
   elsif wanted is not null then
     ids := array(select case when n = any(wanted) then id else 0 end from unnest(ids) with ordinality u(id, n));
   end if;
+${insertMessages(s, cell, 'r.id', 'r.data', 'now_ms')}
+  from ${cells(`unnest(ids) as id, ${PAYLOADS} as data`, 'topic', 'tenant', 'key', 'headers', 'rank', 'at', 'wait', 'life', 'queues', 'replaces')}
+  where r.id > 0;
+${insertDeliveries(s, cell, inherited, `ids[${PLACE}]`)}
+  from ${DELIVERIES} where ids[${PLACE}] > 0;
 
-${insertMessages(s, each, 'unnest(ids)')}
-${insertDeliveries(s, each)}
-
-  if ${given('replaces')} or ${given('cancels')} then perform ${s}.cancel_earlier(part, ids, now_ms); end if;
+  if ${given('replaces')} or ${given('cancels')} then perform ${s}.cancel_earlier(same, part, ids, now_ms); end if;
   ${NOTIFY}
   return concat(pg_current_xact_id(), '|', array_to_string(ids, ','), '|', array_to_string(firsts, ','));
 end $$;
 
--- The same for one message that takes no key and cancels nothing, as in most business transactions. There, setting up
+-- One of several calls in a transaction that is sent without waiting for their answers. So a refusal, or the empty
+-- request of a client that has thought better of it, has to undo them all.
+create function ${s}.append_part(request text) returns text language plpgsql as $$
+declare
+  result text := case when request <> '' then ${s}.append(request) else 'withdrawn' end;
+begin
+  if result in ('withdrawn', 'stale', 'foreign') then
+    raise lock_not_available using message = 'postrider: batch rolled back (' || result || ')';
+  end if;
+  -- No time-out covers the wait for the next part, so a client that has vanished is found by probing.
+  perform set_config('tcp_keepalives_idle', '10', true), set_config('tcp_keepalives_interval', '2', true);
+  return result;
+end $$;
+
+-- The same as append for one message that takes no key and cancels nothing, as in most business transactions. There, setting up
 -- each expression costs more than the inserts do.
 create function ${s}.append_one(request text) returns text language plpgsql as $$
 declare
-  ${PARTS}
+  same ${s}.common := split_part(request, E'\\x1d', 1)::${s}.common;
+  part text[];
+  new_id bigint;
   now_ms bigint;
-  ids bigint[];
 begin
   ${LIMIT_WAITING}
-  select ${STORED_NOW}, array[nextval('${s}.message_ids')] into now_ms, ids
-  from ${s}.catalog where id = header[1] and version <= header[2]::integer;
+${insertMessages(s, common, `nextval('${s}.message_ids')`, `split_part(request, E'\\x1e', 2)`, 'known.now')}
+  from (select ${STORED_NOW} as now from ${s}.catalog where id = same.store and version <= same.version offset 0) known
+  returning id, published_at into new_id, now_ms;
   if not found then return ${s}.append(request); end if;
-${insertMessages(s, part, 'ids[1]')}
-  if ${part('d.n')} = '1' then${insertDeliveries(s, part)}
-  else${insertDeliveries(s, each)}
+  if same.queue is not null then${insertDeliveries(s, common, common, 'new_id')};
+  else
+    part := ${PARTS};${insertDeliveries(s, cell, common, 'new_id')}
+    from ${DELIVERIES};
   end if;
   ${NOTIFY}
-  return concat(pg_current_xact_id(), '|', ids[1], '|');
+  return concat(pg_current_xact_id(), '|', new_id, '|');
 end $$;
 `;

@@ -1,36 +1,37 @@
 import { DIRECT_HEADER } from '../../records.js';
-import { COLUMNS, type Column } from './append.js';
+import { COLUMNS, COMMON, type Column } from './columns.js';
 import { REAL_NOW } from './plans.js';
 
 const joined = (value: string): string =>
-  `(select string_agg(coalesce((${value})::text, ''), E'\\x1e' order by q.id) from unnest(takers) q)`;
+  `(select string_agg(coalesce((${value})::text, ''), E'\\x1c' order by q.id) from unnest(takers) q)`;
 
-const VALUES: Partial<Record<Column, string>> = {
-  header: `concat_ws(E'\\x1e', store.id, store.version, 1)`,
+const FIELDS: Partial<Record<keyof typeof COMMON, string>> = {
+  store: 'store.id',
+  version: 'store.version',
+  messages: '1',
+  deliveries: 'coalesce(cardinality(takers), 0)',
   topic: 'topic',
   tenant: 'for_tenant',
   key: 'key',
   headers: 'headers',
-  data: 'data::text',
-  rank: 'rank::text',
-  at: 'at::text',
-  wait: 'wait::text',
-  life: '(wait + life)::text',
-  queues: 'array(select q.id from unnest(takers) q order by 1)::text',
+  rank: 'coalesce(rank, 0)',
+  size: 'size',
+  at: 'at',
+  wait: 'wait',
+  life: 'wait + life',
+  queues: 'array(select q.id from unnest(takers) q order by 1)',
   replaces: `case when (options->'replace')::boolean then concat_ws(E'\\x1f', 'replace', topic, for_tenant, key) end`,
   once: `'once' || E'\\x1f' || topic || E'\\x1f' || for_tenant || E'\\x1f' || (options->>'idempotencyKey')`,
-  window: 'remember::text',
-  cancels: `nullif(cancelled, '{}')::text`,
-  'd.n': joined('1'),
-  'd.queue': joined('q.id'),
-  'd.tenant': joined('for_tenant'),
-  'd.key': joined('key'),
-  'd.rank': joined('rank'),
-  'd.size': joined('size'),
-  'd.at': joined('at'),
-  'd.wait': joined('wait + q.delay'),
-  'd.life': joined('wait + least(life, q.delay + q.ttl)'),
-  'd.ordered': joined('case when q.ordered and key is not null then 1 end'),
+  keep: 'remember',
+  cancels: `nullif(cancelled, '{}')`,
+  place: '1',
+};
+
+const LISTS: Partial<Record<Column, string>> = {
+  queue: joined('q.id'),
+  delay: joined('wait + q.delay'),
+  span: joined('wait + least(life, q.delay + q.ttl)'),
+  ordered: joined('q.ordered and key is not null'),
 };
 
 const refuse = (message: string, ...details: string[]): string =>
@@ -171,8 +172,9 @@ begin
       if takers is null then ${refuse('no queue "%s" takes the messages of this tenant. Check its name.', 'direct')}; end if;
     end if;
     result := ${s}.append(array_to_string(array[
-      ${COLUMNS.map((name) => VALUES[name] ?? 'null').join(',\n      ')}
-    ], E'\\x1d', ''));
+      row(${Object.keys(COMMON).map((name) => FIELDS[name as Column] ?? 'null')})::text,
+      ${COLUMNS.map((name) => LISTS[name] ?? 'null')}
+    ], E'\\x1d', '') || E'\\x1e' || data::text);
     exit when result <> 'stale';
   end loop;
   perform ${s}.wake(takers is not null, case when cancelled is not null or options ? 'replace' then key end, for_tenant);

@@ -1,0 +1,53 @@
+/**
+ * A publication travels as one text: a head and then the payloads, split by 0x1e. The head holds a `common` record and
+ * a list for each of `COLUMNS`, split by 0x1d, and a list's values are split by 0x1c. No such byte can occur in JSON or
+ * a name, so payloads are never escaped or parsed. A column whose rows all agree has its value in the record and an
+ * empty list, and so costs nothing per row.
+ */
+const HEADER = {
+  store: 'text',
+  version: 'integer',
+  messages: 'integer',
+  deliveries: 'integer',
+  now: 'bigint',
+  lock_timeout: 'text',
+  channel: 'text',
+  wake: 'text',
+};
+
+/** A row for each message. */
+const MESSAGE = {
+  topic: 'text',
+  tenant: 'text',
+  key: 'text',
+  headers: 'text',
+  rank: 'integer',
+  size: 'integer',
+  at: 'bigint',
+  wait: 'bigint',
+  life: 'bigint',
+  queues: 'integer[]',
+  replaces: 'text',
+  once: 'text',
+  keep: 'bigint',
+  cancels: 'integer[]',
+};
+
+/** A row for each delivery. `place` is its message's position, if that is not its own. */
+const DELIVERY = {
+  place: 'integer',
+  queue: 'integer',
+  delay: 'bigint',
+  span: 'bigint',
+  ordered: 'boolean',
+  secret: 'text',
+};
+
+/** The fields of the record, in order, with their types. */
+export const COMMON = { ...HEADER, ...MESSAGE, ...DELIVERY };
+
+export type Column = keyof typeof MESSAGE | keyof typeof DELIVERY;
+
+export const COLUMNS = Object.keys({ ...MESSAGE, ...DELIVERY }) as Column[];
+
+export const WIDTH = { message: Object.keys(MESSAGE).length, delivery: Object.keys(DELIVERY).length };
