@@ -10,19 +10,20 @@ export function outsideId(delivery: Delivery): string {
 }
 
 /** A delivery's signal is made on first use, at a cost that shows beside a quick exchange. So those go without. */
-const UNWATCHED = 25;
+const UNWATCHED = 100;
 
 /** Calls `stop` when `timeout` milliseconds have passed or the attempt is aborted. Gives a function that calls it off. */
 export function deadline(timeout: number, delivery: Delivery, stop: (reason: Error) => void): () => void {
+  const unwatched = Math.min(timeout, UNWATCHED);
   let signal: AbortSignal | undefined;
   const abort = (): void => stop(signal!.reason);
   const expire = (): void => stop(new PostriderError('TIMEOUT', `No answer within ${timeout} ms`));
   let timer = setTimeout(() => {
-    timer = setTimeout(expire, Math.max(timeout - UNWATCHED, 0));
+    timer = setTimeout(expire, timeout - unwatched);
     signal = delivery.signal;
     if (signal.aborted) abort();
     else signal.addEventListener('abort', abort);
-  }, UNWATCHED);
+  }, unwatched);
   return () => {
     clearTimeout(timer);
     signal?.removeEventListener('abort', abort);

@@ -22,7 +22,7 @@ export interface ReceivedMail {
 }
 
 function received(mail: Outgoing, raw: string): ReceivedMail {
-  const bare = (field: 'to' | 'cc' | 'bcc' | 'replyTo'): string[] => mail[field].map(({ address }) => address);
+  const bare = (field: 'to' | 'cc' | 'bcc' | 'replyTo'): string[] => mail[field]?.map(({ address }) => address) ?? [];
   return {
     messageId: mail.messageId,
     from: mail.from.address,

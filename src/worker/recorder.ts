@@ -23,7 +23,7 @@ interface Entry extends Result {
 const IN_FLIGHT = 2;
 const BATCH = 2000;
 /** While a worker is busy, outcomes that nothing waits for gather for this long, or until there are this many. */
-const GATHER_FOR = 20;
+const GATHER_FOR = 40;
 const GATHER_UP_TO = 1000;
 
 /** Stores a worker's outcomes in batches, and keeps trying until each is stored or no longer ours. */

@@ -22,8 +22,9 @@ function fingerprint(address: string): string {
 
 /** Refusals come first, since a long line is cut. */
 function summary(replies: Reply[], ...fates: Fate[]): string {
-  const lines = fates.flatMap((wanted) => replies.filter(({ fate }) => fate === wanted).map(({ text }) => text));
-  return [...new Set(lines)].join('; ');
+  const lines = new Set<string>();
+  for (const wanted of fates) for (const { fate, text } of replies) if (fate === wanted) lines.add(text);
+  return [...lines].join('; ');
 }
 
 async function deliver(delivery: Delivery, mail: Outgoing, sender: Sender): Promise<void> {

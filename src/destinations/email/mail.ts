@@ -98,14 +98,17 @@ export function recipientsOf({ to, cc, bcc }: Outgoing): string[] {
 
 /** Checks a mail, and gives it a Message-ID made of `id`. A fault here lies in the data, so no retry would help. */
 export function outgoing(mail: Mail, id: string): Outgoing {
-  if ([mail.to, mail.cc, mail.bcc].flatMap((given) => given ?? []).length > MOST_RECIPIENTS) {
+  const listed = (field: 'to' | 'cc' | 'bcc' | 'replyTo'): Address[] => ([] as Address[]).concat(mail[field] ?? []);
+  const count = listed('to').length + listed('cc').length + listed('bcc').length;
+  if (count === 0) throw new GiveUp('The mail has no recipient: "to", "cc" and "bcc" are all empty.');
+  if (count > MOST_RECIPIENTS) {
     throw new GiveUp(`A mail has at most ${MOST_RECIPIENTS} recipients: publish one message for each.`);
   }
   const contacts = (field: 'to' | 'cc' | 'bcc' | 'replyTo'): Contact[] =>
-    [mail[field] ?? []].flat().map((entry) => contact(field, entry));
+    listed(field).map((entry) => contact(field, entry));
   const from = contact('from', mail.from ?? '');
   const domain = from.address.slice(from.address.lastIndexOf('@') + 1);
-  const result: Outgoing = {
+  return {
     from,
     to: contacts('to'),
     cc: contacts('cc'),
@@ -122,7 +125,4 @@ export function outgoing(mail: Mail, id: string): Outgoing {
     list: mail.unsubscribe ? listHeaders(mail.unsubscribe) : undefined,
     messageId: `<${id}@${domainToASCII(domain) || 'postrider.invalid'}>`,
   };
-  if (recipientsOf(result).length === 0)
-    throw new GiveUp('The mail has no recipient: "to", "cc" and "bcc" are all empty.');
-  return result;
 }

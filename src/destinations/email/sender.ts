@@ -1,25 +1,22 @@
-import { createTransport, type NodemailerError, type SentMessageInfo, type Transporter } from 'nodemailer';
+import {
+  createTransport,
+  type NodemailerError,
+  type SendMailOptions,
+  type SentMessageInfo,
+  type Transporter,
+} from 'nodemailer';
 import type { Delivery } from '../../api/delivery.js';
 import { deadline } from '../attempt.js';
 import { Connections } from '../connections.js';
+import { type Watched, watchHandover } from './handover.js';
 import type { Outgoing } from './mail.js';
 import { isTransport, poolOptions, type Smtp } from './smtp.js';
 
 /** How a send ended. After an error, `handedOver` says that the server was given the whole mail and may have kept it. */
 export type Sent = { info: SentMessageInfo; error?: undefined } | { error: NodemailerError; handedOver: boolean };
 
-interface Watched extends Outgoing {
-  onHandedOver(): void;
-}
-
-/** nodemailer reports a lost connection alike at every step, so the mail's own stream has to tell how far it got. */
-function watchHandover(transporter: Transporter): Transporter {
-  return transporter.use('stream', ({ message, data }, done) => {
-    const open = message!.createReadStream.bind(message);
-    message!.createReadStream = (options) => open(options).once('end', (data as Watched).onHandedOver);
-    done();
-  });
-}
+/** nodemailer does the work of a header even for an empty list. */
+const ifAny = <T>(list: T[]): T[] | undefined => (list.length > 0 ? list : undefined);
 
 /** Hands mail to one server, over a pool of connections that opens on first use. */
 export class Sender {
@@ -27,11 +24,13 @@ export class Sender {
   readonly credentials: string[];
   readonly #connections: Connections<Transporter>;
   readonly #timeout: number;
+  /** Making one costs as much as rendering a template, so those that never aborted are used again. */
+  readonly #spare: AbortController[] = [];
 
   constructor(smtp: Smtp, timeout: number) {
     const { pool, credentials } = isTransport(smtp) ? { pool: smtp, credentials: [] } : poolOptions(smtp);
     this.#connections = new Connections(
-      () => watchHandover(createTransport(pool)),
+      () => watchHandover(createTransport(pool), !isTransport(pool) && !pool.dkim),
       (transporter) => transporter.close(),
     );
     this.credentials = credentials;
@@ -40,11 +39,22 @@ export class Sender {
 
   /** Sends to the given recipients only, whatever the headers say. Throws only if the attempt is aborted. */
   async send(mail: Outgoing, recipients: string[], delivery: Delivery): Promise<Sent> {
-    const stop = new AbortController();
+    const stop = this.#spare.pop() ?? new AbortController();
     const callOff = deadline(this.#timeout, delivery, (reason) => stop.abort(reason));
     let handedOver = false;
-    const watched: Watched = {
-      ...mail,
+    const watched: SendMailOptions & Watched = {
+      from: mail.from,
+      to: ifAny(mail.to),
+      cc: ifAny(mail.cc),
+      bcc: ifAny(mail.bcc),
+      replyTo: ifAny(mail.replyTo),
+      subject: mail.subject,
+      text: mail.text,
+      html: mail.html,
+      headers: mail.headers,
+      attachments: mail.attachments,
+      list: mail.list,
+      messageId: mail.messageId,
       envelope: { from: mail.from, to: recipients.map((address) => ({ name: '', address })) },
       disableFileAccess: true,
       disableUrlAccess: true,
@@ -60,6 +70,7 @@ export class Sender {
       return { error: stop.signal.reason ?? thrown, handedOver };
     } finally {
       callOff();
+      if (!stop.signal.aborted) this.#spare.push(stop);
     }
   }
 

@@ -94,7 +94,8 @@ export function compileMail(templates: MailTemplates): (delivery: Delivery) => M
   });
 
   return (delivery) => {
-    const scope = Object.fromEntries(VARIABLES.map((name) => [name, delivery[name]]));
+    const scope: Record<string, unknown> = {};
+    for (const name of VARIABLES) scope[name] = delivery[name];
     const [sender, another] = from(scope);
     if (another) throw new GiveUp('"from" gives more than one address. Put a name that holds a comma in quotes.');
     return {

@@ -15,9 +15,20 @@ const EXCERPT = 200;
 /** The receiver answered 410: it wants nothing more. */
 export class Gone extends Error {}
 
+/** The start of the latest body. Formatting a time is slow, and messages published together share theirs. */
+let latest = { topic: '', time: 0, start: '' };
+
 /** The stored JSON goes in untouched, so every attempt sends the same bytes and no number loses digits. */
 function bodyOf({ topic, publishedAt, json }: Delivery): Buffer {
-  return Buffer.from(`{"type":${JSON.stringify(topic)},"timestamp":"${publishedAt.toISOString()}","data":${json}}`);
+  const time = publishedAt.getTime();
+  if (latest.topic !== topic || latest.time !== time) {
+    latest = {
+      topic,
+      time,
+      start: `{"type":${JSON.stringify(topic)},"timestamp":"${publishedAt.toISOString()}","data":`,
+    };
+  }
+  return Buffer.from(`${latest.start}${json}}`);
 }
 
 function describe({ status, text }: Answer, { credentials }: Target): string {
