@@ -1,8 +1,14 @@
+/** One use of a pool. */
+export interface Loan<Pool> {
+  readonly pool: Pool;
+  users: number;
+}
+
 /** A pool of connections that opens on first use, and again after it was closed, as a handler's must. */
 export class Connections<Pool> {
   readonly #open: () => Pool;
   readonly #shut: (pool: Pool) => unknown;
-  #current: { pool: Pool; users: number } | undefined;
+  #current: Loan<Pool> | undefined;
 
   constructor(open: () => Pool, shut: (pool: Pool) => unknown) {
     this.#open = open;
@@ -11,14 +17,23 @@ export class Connections<Pool> {
 
   /** Runs `work` with the pool. */
   async use<Result>(work: (pool: Pool) => Promise<Result>): Promise<Result> {
-    this.#current ??= { pool: this.#open(), users: 0 };
-    const held = this.#current;
-    held.users++;
+    const loan = this.borrow();
     try {
-      return await work(held.pool);
+      return await work(loan.pool);
     } finally {
-      if (--held.users === 0 && held !== this.#current) this.#shut(held.pool);
+      this.giveBack(loan);
     }
+  }
+
+  /** The pool stays open until it is given back. */
+  borrow(): Loan<Pool> {
+    this.#current ??= { pool: this.#open(), users: 0 };
+    this.#current.users++;
+    return this.#current;
+  }
+
+  giveBack(loan: Loan<Pool>): void {
+    if (--loan.users === 0 && loan !== this.#current) this.#shut(loan.pool);
   }
 
   /** Closes the pool: now, or when another worker that shares the handler has finished what it began. */

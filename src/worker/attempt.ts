@@ -26,6 +26,8 @@ export class Attempt {
   readonly startedAt: number;
   /** By `Clock.elapsed`. */
   readonly deadline: number;
+  /** Its place among those that run. */
+  place = 0;
   readonly #crew: Crew;
   readonly #began: number;
   #probe: boolean;

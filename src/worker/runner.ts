@@ -1,3 +1,4 @@
+import { Bag } from '../bag.js';
 import { Alarm } from '../clock.js';
 import { screen } from '../delivering/screening.js';
 import { PostriderError } from '../errors.js';
@@ -16,7 +17,7 @@ const RELEASED: Verdict = { kind: 'released' };
 
 /** Starts attempts in slots, and ends them when their handlers do not. */
 export class Runner {
-  readonly running = new Set<Attempt>();
+  readonly running = new Bag<Attempt>();
   /** Attempts started, and the sum of how long after their due time. */
   starts = 0;
   lateness = 0;
@@ -77,13 +78,13 @@ export class Runner {
   olderThan(age: number): number {
     const before = performance.now() - age;
     let count = 0;
-    for (const { startedAt } of this.running) if (startedAt < before) count++;
+    for (const { startedAt } of this.running.list()) if (startedAt < before) count++;
     return count;
   }
 
   /** Aborts the attempts that a lost lease covers. Whoever recovers the lease stores what became of them. */
   abandon(lease: Lease, reason: Error): void {
-    for (const attempt of this.running) {
+    for (const attempt of this.running.list()) {
       if (!attempt.members.some(({ taken }) => taken.lease === lease)) continue;
       // What the handler's own transaction completed is for the store to tell.
       this.#interrupt(attempt, reason, ({ taken, completed }) =>
@@ -94,7 +95,7 @@ export class Runner {
 
   /** Their handlers still decide the outcome, since it may be too late to stop. */
   cancel(ids: Set<string>): void {
-    for (const member of [...this.running].flatMap(({ members }) => members)) {
+    for (const member of this.running.list().flatMap(({ members }) => members)) {
       if (ids.has(member.delivery.id)) member.abort(new PostriderError('CANCELLED', 'The delivery was cancelled.'));
     }
   }
@@ -102,7 +103,7 @@ export class Runner {
   /** Aborts every attempt and gives its deliveries back, at no cost in attempts. */
   stop(): void {
     const reason = new PostriderError('STOPPED', 'The worker stopped before the attempt had finished.');
-    for (const attempt of this.running) this.#interrupt(attempt, reason, () => RELEASED);
+    for (const attempt of this.running.list()) this.#interrupt(attempt, reason, () => RELEASED);
     this.#timeouts.clear();
   }
 
@@ -114,7 +115,7 @@ export class Runner {
 
   #timeOut(): void {
     const elapsed = this.#crew.engine.clock.elapsed();
-    for (const attempt of [...this.running]) {
+    for (const attempt of this.running.list()) {
       if (attempt.deadline > elapsed) {
         this.#timeouts.set(attempt.deadline - elapsed, elapsed);
         continue;

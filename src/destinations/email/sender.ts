@@ -6,8 +6,8 @@ import {
   type Transporter,
 } from 'nodemailer';
 import type { Delivery } from '../../api/delivery.js';
-import { deadline } from '../attempt.js';
 import { Connections } from '../connections.js';
+import { Deadline } from '../deadline.js';
 import { type Watched, watchHandover } from './handover.js';
 import type { Outgoing } from './mail.js';
 import { isTransport, poolOptions, type Smtp } from './smtp.js';
@@ -40,7 +40,7 @@ export class Sender {
   /** Sends to the given recipients only, whatever the headers say. Throws only if the attempt is aborted. */
   async send(mail: Outgoing, recipients: string[], delivery: Delivery): Promise<Sent> {
     const stop = this.#spare.pop() ?? new AbortController();
-    const callOff = deadline(this.#timeout, delivery, (reason) => stop.abort(reason));
+    const deadline = new Deadline(this.#timeout, delivery, (reason) => stop.abort(reason));
     let handedOver = false;
     const watched: SendMailOptions & Watched = {
       from: mail.from,
@@ -69,7 +69,7 @@ export class Sender {
       delivery.signal.throwIfAborted();
       return { error: stop.signal.reason ?? thrown, handedOver };
     } finally {
-      callOff();
+      deadline.clear();
       if (!stop.signal.aborted) this.#spare.push(stop);
     }
   }

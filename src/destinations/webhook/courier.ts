@@ -3,9 +3,9 @@ import type { Delivery } from '../../api/delivery.js';
 import { Outage, RetryAfter } from '../../api/verdicts.js';
 import { outsideId, redact } from '../attempt.js';
 import { Connections } from '../connections.js';
-import { type Answer, exchange, type NoAnswer } from './exchange.js';
+import { type Answer, Exchange, type NoAnswer } from './exchange.js';
 import { NotPublic } from './guard.js';
-import { sign } from './signature.js';
+import { type SigningKey, sign } from './signature.js';
 import type { Target } from './target.js';
 
 const SHORTEST_WAIT = 1000;
@@ -72,7 +72,7 @@ export class Courier {
   }
 
   /** Returns on a 2xx, and otherwise throws the verdict, or `Gone`. */
-  async post(delivery: Delivery, target: Target, keys: readonly Buffer[]): Promise<void> {
+  async post(delivery: Delivery, target: Target, keys: readonly SigningKey[]): Promise<void> {
     const id = outsideId(delivery);
     const timestamp = String(Math.floor(Date.now() / 1000));
     const body = bodyOf(delivery);
@@ -87,7 +87,12 @@ export class Courier {
       signature,
     ];
     const request = { origin: target.origin, path: target.path, method: 'POST', headers, body };
-    const reply = await this.#connections.use((agent) => exchange(agent, request, this.#timeout, delivery));
+    const loan = this.#connections.borrow();
+    // `dispatch` throws nothing: it tells the exchange.
+    const reply = await new Promise<Answer | NoAnswer>((resolve) =>
+      loan.pool.dispatch(request, new Exchange(this.#timeout, delivery, resolve)),
+    );
+    this.#connections.giveBack(loan);
     if ('error' in reply) {
       delivery.signal.throwIfAborted();
       throw failure(reply, target);

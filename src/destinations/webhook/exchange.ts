@@ -1,6 +1,7 @@
+import type { IncomingHttpHeaders } from 'node:http';
 import type { Dispatcher } from 'undici';
 import type { Delivery } from '../../api/delivery.js';
-import { deadline } from '../attempt.js';
+import { Deadline } from '../deadline.js';
 
 /** The status decides; the rest of a reply is only for the history, and gets this many bytes and milliseconds. */
 const MOST_BYTES = 16_384;
@@ -21,61 +22,68 @@ export interface NoAnswer {
   connected: boolean;
 }
 
-/** Makes one request, within one deadline. Unlike `request`, `dispatch` lets a caller leave while still connecting. */
-export function exchange(
-  dispatcher: Dispatcher,
-  request: Dispatcher.DispatchOptions,
-  timeout: number,
-  delivery: Delivery,
-): Promise<Answer | NoAnswer> {
-  return new Promise((resolve) => {
-    const chunks: Buffer[] = [];
-    let size = 0;
-    let status: number | undefined;
-    let retryAfter: string | undefined;
-    let controller: Dispatcher.DispatchController | undefined;
-    let patience: NodeJS.Timeout | undefined;
-    let stopped: Error | undefined;
-    let finished = false;
+/** One request's side of undici's `dispatch`, which, unlike `request`, lets a caller leave while still connecting. */
+export class Exchange implements Dispatcher.DispatchHandler {
+  readonly #deadline: Deadline;
+  readonly #resolve: (reply: Answer | NoAnswer) => void;
+  #controller: Dispatcher.DispatchController | undefined;
+  #status = 0;
+  #retryAfter: string | undefined;
+  readonly #chunks: Buffer[] = [];
+  #size = 0;
+  #stopped: Error | undefined;
 
-    const finish = (error?: Error): void => {
-      finished = true;
-      callOff();
-      clearTimeout(patience);
-      const text = Buffer.concat(chunks).toString('utf8', 0, MOST_BYTES);
-      resolve(status ? { status, retryAfter, text } : { error: error!, connected: controller !== undefined });
-    };
-    const stop = (reason: Error): void => {
-      stopped = reason;
-      finish(reason);
-      controller?.abort(reason);
-    };
-    const count = (bytes: number): void => {
-      size += bytes;
-      if (size > MOST_BYTES) stop(new Error('The reply is too long'));
-    };
-    const callOff = deadline(timeout, delivery, stop);
+  constructor(timeout: number, delivery: Delivery, resolve: (reply: Answer | NoAnswer) => void) {
+    this.#deadline = new Deadline(timeout, delivery, (reason) => this.#stop(reason));
+    this.#resolve = resolve;
+  }
 
-    dispatcher.dispatch(request, {
-      onRequestStart(started) {
-        controller = started;
-        if (stopped) started.abort(stopped);
-      },
-      onResponseStart(_, code, headers) {
-        if (code < 200) return count(INTERIM_BYTES);
-        status = code;
-        retryAfter = headers['retry-after']?.toString();
-        // Most replies come whole, and need no timer.
-        queueMicrotask(() => {
-          if (!finished) patience = setTimeout(() => stop(new Error('The reply is too slow')), BODY_PATIENCE);
-        });
-      },
-      onResponseData(_, chunk) {
-        chunks.push(chunk);
-        count(chunk.length);
-      },
-      onResponseEnd: () => finish(),
-      onResponseError: (_, error) => finish(error),
-    });
-  });
+  onRequestStart(controller: Dispatcher.DispatchController): void {
+    this.#controller = controller;
+    if (this.#stopped) controller.abort(this.#stopped);
+  }
+
+  onResponseStart(_: unknown, status: number, headers: IncomingHttpHeaders): void {
+    if (status < 200) {
+      this.#count(INTERIM_BYTES);
+      return;
+    }
+    this.#status = status;
+    this.#retryAfter = headers['retry-after']?.toString();
+    this.#deadline.shorten(BODY_PATIENCE);
+  }
+
+  onResponseData(_: unknown, chunk: Buffer): void {
+    this.#chunks.push(chunk);
+    this.#count(chunk.length);
+  }
+
+  onResponseEnd(): void {
+    this.#finish();
+  }
+
+  onResponseError(_: unknown, error: Error): void {
+    this.#finish(error);
+  }
+
+  #count(bytes: number): void {
+    this.#size += bytes;
+    if (this.#size > MOST_BYTES) this.#stop(new Error('The reply is too long'));
+  }
+
+  #stop(reason: Error): void {
+    this.#stopped = reason;
+    this.#finish(reason);
+    this.#controller?.abort(reason);
+  }
+
+  #finish(error?: Error): void {
+    this.#deadline.clear();
+    const body = this.#chunks.length === 1 ? this.#chunks[0]! : Buffer.concat(this.#chunks);
+    this.#resolve(
+      this.#status
+        ? { status: this.#status, retryAfter: this.#retryAfter, text: body.toString('utf8', 0, MOST_BYTES) }
+        : { error: error!, connected: this.#controller !== undefined },
+    );
+  }
 }

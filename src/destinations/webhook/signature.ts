@@ -1,4 +1,4 @@
-import { createHmac, randomBytes } from 'node:crypto';
+import { hash, randomBytes } from 'node:crypto';
 import { z } from 'zod';
 
 const PREFIX = /^whsec_/;
@@ -8,22 +8,40 @@ export function generateSigningSecret(): string {
   return `whsec_${randomBytes(32).toString('base64')}`;
 }
 
-/** The key that a secret stands for. */
-export function keyOf(secret: string): Buffer {
-  return Buffer.from(secret.replace(PREFIX, ''), 'base64');
+const BLOCK = 64;
+const DIGEST = 32;
+
+const bytesOf = (secret: string): Buffer => Buffer.from(secret.replace(PREFIX, ''), 'base64');
+
+/** HMAC's two padded forms of a key (RFC 2104). The outer one has room for the inner digest. */
+export interface SigningKey {
+  inner: Uint8Array;
+  outer: Buffer;
+}
+
+/** The key that a checked secret stands for. */
+export function keyOf(secret: string): SigningKey {
+  const block = Buffer.concat([bytesOf(secret)], BLOCK);
+  return {
+    inner: block.map((byte) => byte ^ 0x36),
+    outer: Buffer.concat([block.map((byte) => byte ^ 0x5c)], BLOCK + DIGEST),
+  };
 }
 
 const EXPECTED = 'Expected "whsec_" and 16 to 64 random bytes in base64. generateSigningSecret() makes such a secret.';
 
 /** The schema of one secret. */
 export const signingSecret = z.string({ error: EXPECTED }).refine((secret) => {
-  const key = keyOf(secret);
-  return key.length >= 16 && key.length <= 64 && key.toString('base64') === secret.replace(PREFIX, '');
+  const key = bytesOf(secret);
+  return key.length >= 16 && key.length <= BLOCK && key.toString('base64') === secret.replace(PREFIX, '');
 }, EXPECTED);
 
-/** The value of `webhook-signature`: one signature for each key. */
-export function sign(keys: readonly Buffer[], id: string, timestamp: string, body: Buffer): string {
-  return keys
-    .map((key) => `v1,${createHmac('sha256', key).update(`${id}.${timestamp}.`).update(body).digest('base64')}`)
-    .join(' ');
+/** The value of `webhook-signature`: one for each key. Two plain hashes take half as long as `createHmac` does. */
+export function sign(keys: readonly SigningKey[], id: string, timestamp: string, body: Buffer): string {
+  const start = Buffer.from(`${id}.${timestamp}.`);
+  const signatures = keys.map(({ inner, outer }) => {
+    outer.write(hash('sha256', Buffer.concat([inner, start, body]), 'binary'), BLOCK, 'binary');
+    return `v1,${hash('sha256', outer, 'base64')}`;
+  });
+  return signatures.join(' ');
 }
