@@ -81,7 +81,11 @@ export class Dispatcher implements Crew, Follower {
     if (this.#stirred) return;
     this.#stirred = true;
     if (performance.now() < this.#sliceEnd) queueMicrotask(this.#dispatch);
-    else setImmediate(this.#startSlice);
+    else {
+      setImmediate(this.#startSlice);
+      // What ends later was waiting for I/O. Starting its successors together, after all the reads, is much cheaper.
+      setImmediate(this.#endSlice);
+    }
   }
 
   /** Polls and works until a pass over every lane finds nothing to do. */
@@ -133,6 +137,10 @@ export class Dispatcher implements Crew, Follower {
   readonly #startSlice = (): void => {
     this.#sliceEnd = performance.now() + SLICE;
     this.#dispatch();
+  };
+
+  readonly #endSlice = (): void => {
+    this.#sliceEnd = 0;
   };
 
   readonly #dispatch = (): void => {

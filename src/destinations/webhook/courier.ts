@@ -19,7 +19,7 @@ export class Gone extends Error {}
 let latest = { topic: '', time: 0, start: '' };
 
 /** The stored JSON goes in untouched, so every attempt sends the same bytes and no number loses digits. */
-function bodyOf({ topic, publishedAt, json }: Delivery): Buffer {
+function bodyOf({ topic, publishedAt, json }: Delivery): string {
   const time = publishedAt.getTime();
   if (latest.topic !== topic || latest.time !== time) {
     latest = {
@@ -28,7 +28,7 @@ function bodyOf({ topic, publishedAt, json }: Delivery): Buffer {
       start: `{"type":${JSON.stringify(topic)},"timestamp":"${publishedAt.toISOString()}","data":`,
     };
   }
-  return Buffer.from(`${latest.start}${json}}`);
+  return `${latest.start}${json}}`;
 }
 
 function describe({ status, text }: Answer, { credentials }: Target): string {
@@ -73,10 +73,11 @@ export class Courier {
 
   /** Returns on a 2xx, and otherwise throws the verdict, or `Gone`. */
   async post(delivery: Delivery, target: Target, keys: readonly SigningKey[]): Promise<void> {
+    // Deliveries that start together take each step together, which keeps its code in the processor's cache.
+    await undefined;
     const id = outsideId(delivery);
     const timestamp = String(Math.floor(Date.now() / 1000));
-    const body = bodyOf(delivery);
-    const signature = sign(keys, id, timestamp, body);
+    const { body, signature } = sign(keys, id, timestamp, bodyOf(delivery));
     const headers = [
       ...target.headers,
       'webhook-id',
@@ -87,6 +88,7 @@ export class Courier {
       signature,
     ];
     const request = { origin: target.origin, path: target.path, method: 'POST', headers, body };
+    await undefined;
     const loan = this.#connections.borrow();
     // `dispatch` throws nothing: it tells the exchange.
     const reply = await new Promise<Answer | NoAnswer>((resolve) =>

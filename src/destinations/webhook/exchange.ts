@@ -24,6 +24,8 @@ export interface NoAnswer {
 
 /** One request's side of undici's `dispatch`, which, unlike `request`, lets a caller leave while still connecting. */
 export class Exchange implements Dispatcher.DispatchHandler {
+  /** Replies are passed on together, after all that can be read: each step's code then stays in the processor's cache. */
+  static readonly #ended: Exchange[] = [];
   readonly #deadline: Deadline;
   readonly #resolve: (reply: Answer | NoAnswer) => void;
   #controller: Dispatcher.DispatchController | undefined;
@@ -36,6 +38,10 @@ export class Exchange implements Dispatcher.DispatchHandler {
   constructor(timeout: number, delivery: Delivery, resolve: (reply: Answer | NoAnswer) => void) {
     this.#deadline = new Deadline(timeout, delivery, (reason) => this.#stop(reason));
     this.#resolve = resolve;
+  }
+
+  static #finishEnded(): void {
+    for (const exchange of Exchange.#ended.splice(0)) exchange.#finish();
   }
 
   onRequestStart(controller: Dispatcher.DispatchController): void {
@@ -59,7 +65,7 @@ export class Exchange implements Dispatcher.DispatchHandler {
   }
 
   onResponseEnd(): void {
-    this.#finish();
+    if (Exchange.#ended.push(this) === 1) setImmediate(Exchange.#finishEnded);
   }
 
   onResponseError(_: unknown, error: Error): void {

@@ -10,6 +10,7 @@ export function generateSigningSecret(): string {
 
 const BLOCK = 64;
 const DIGEST = 32;
+const ROOM_FOR_KEY = ' '.repeat(BLOCK);
 
 const bytesOf = (secret: string): Buffer => Buffer.from(secret.replace(PREFIX, ''), 'base64');
 
@@ -36,12 +37,22 @@ export const signingSecret = z.string({ error: EXPECTED }).refine((secret) => {
   return key.length >= 16 && key.length <= BLOCK && key.toString('base64') === secret.replace(PREFIX, '');
 }, EXPECTED);
 
-/** The value of `webhook-signature`: one for each key. Two plain hashes take half as long as `createHmac` does. */
-export function sign(keys: readonly SigningKey[], id: string, timestamp: string, body: Buffer): string {
-  const start = Buffer.from(`${id}.${timestamp}.`);
+/**
+ * The body's bytes, and the value of `webhook-signature`: one for each key. Two plain hashes take half as long as
+ * `createHmac` does. `id` and `timestamp` are ASCII.
+ */
+export function sign(
+  keys: readonly SigningKey[],
+  id: string,
+  timestamp: string,
+  text: string,
+): { body: Buffer; signature: string } {
+  const start = `${ROOM_FOR_KEY}${id}.${timestamp}.`;
+  const bytes = Buffer.from(start + text);
   const signatures = keys.map(({ inner, outer }) => {
-    outer.write(hash('sha256', Buffer.concat([inner, start, body]), 'binary'), BLOCK, 'binary');
+    bytes.set(inner);
+    outer.write(hash('sha256', bytes, 'binary'), BLOCK, 'binary');
     return `v1,${hash('sha256', outer, 'base64')}`;
   });
-  return signatures.join(' ');
+  return { body: bytes.subarray(start.length), signature: signatures.join(' ') };
 }
