@@ -1,7 +1,6 @@
 import type { Engine } from '../engine.js';
 import type { Catalog } from '../queues/catalog.js';
 import { contends, type Publication } from '../store/records.js';
-import { WakeList } from '../store/wakes.js';
 import type { Batch } from './batch.js';
 import { route, wakeFor } from './routing.js';
 import { type Published, receipts } from './write.js';
@@ -21,6 +20,30 @@ function partOf(catalog: Catalog, batch: Batch, from: number, size: number): Pub
   }
 }
 
+/** A batch's parts, made as they are read. They are kept, for their receipts. */
+class Parts {
+  readonly made: Publication[];
+  readonly #catalog: Catalog;
+  readonly #batch: Batch;
+
+  constructor(catalog: Catalog, batch: Batch, first: Publication) {
+    this.#catalog = catalog;
+    this.#batch = batch;
+    this.made = [first];
+  }
+
+  *[Symbol.iterator](): Generator<Publication | null> {
+    for (let n = 0, from = 0, size = PART.first; from < this.#batch.length; n++) {
+      const part = this.made[n] ?? partOf(this.#catalog, this.#batch, from, size);
+      yield part;
+      if (!part) return;
+      this.made[n] = part;
+      from += size;
+      size = Math.min(size * PART.growth, PART.largest);
+    }
+  }
+}
+
 /**
  * Stores a long batch in one transaction, sending each part while the next is drafted. If this gives nothing, at once
  * or later, nothing was written, and the batch has to go whole.
@@ -28,25 +51,10 @@ function partOf(catalog: Catalog, batch: Batch, from: number, size: number): Pub
 export function writeInParts({ catalog, store }: Engine, batch: Batch): Promise<Published[] | undefined> | undefined {
   const first = store.publishParts && batch.length >= SHORTEST && partOf(catalog, batch, 0, PART.first);
   if (!first) return undefined;
-  const wake = new WakeList();
-  let parts: Publication[] = [];
-
-  function* inTurn(): Generator<Publication | null> {
-    parts = [];
-    for (let from = 0, size = PART.first; from < batch.length; ) {
-      const part = from === 0 ? (first as Publication) : partOf(catalog, batch, from, size);
-      yield part;
-      if (!part) return;
-      parts.push(part);
-      wake.add(wakeFor(part));
-      from += size;
-      size = Math.min(size * PART.growth, PART.largest);
-    }
-  }
-
-  return store.publishParts!({ [Symbol.iterator]: inTurn }).then((stored) => {
+  const parts = new Parts(catalog, batch, first);
+  return store.publishParts!(parts).then((stored) => {
     if (!stored) return undefined;
-    store.announce(wake);
-    return ([] as Published[]).concat(...parts.map((part, n) => receipts(catalog, part, stored[n]!)));
+    for (const part of parts.made) store.announce(wakeFor(part));
+    return ([] as Published[]).concat(...parts.made.map((part, n) => receipts(catalog, part, stored[n]!)));
   });
 }

@@ -86,6 +86,11 @@ export function encodePublication({ version, messages }: Publication, envelope: 
   return parts.join('\x1e');
 }
 
+/** The texts that `append_part` takes. */
+export function* encodeParts(parts: Iterable<Publication | null>, envelope: Envelope): Generator<string> {
+  for (const part of parts) yield part ? encodePublication(part, envelope) : '';
+}
+
 /** Reads what `append` gives. */
 export function decodeStored(text: string): Stored & { transaction: string } {
   const [transaction, fresh, firsts] = text.split('|') as [string, string, string];

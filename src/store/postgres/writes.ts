@@ -6,7 +6,7 @@ import { Contended, type Joined } from '../store.js';
 import { CANCELLED, POLL_NOW } from '../wakes.js';
 import type { Announcer } from './announcer.js';
 import { type Connections, WRITE } from './connections.js';
-import { decodeStored, encodePublication } from './encoding.js';
+import { decodeStored, encodeParts, encodePublication } from './encoding.js';
 import { matching } from './filter.js';
 import { NOW } from './functions/plans.js';
 import type { Site } from './site.js';
@@ -34,13 +34,9 @@ export async function publishParts(
   parts: Iterable<Publication | null>,
 ): Promise<Stored[] | undefined> {
   const envelope = { store, now: now(), lockTimeout: TABLE_WAIT, notification: null };
-  function* requests(): Generator<string> {
-    for (const part of parts) yield part ? encodePublication(part, envelope) : '';
-  }
+  const requests = { [Symbol.iterator]: () => encodeParts(parts, envelope) };
   try {
-    return (await connections.runEach(WRITE, `select ${s}.append_part($1)`, { [Symbol.iterator]: requests })).map(
-      decodeStored,
-    );
+    return (await connections.runEach(WRITE, `select ${s}.append_part($1)`, requests)).map(decodeStored);
   } catch (error) {
     if (error instanceof Contended) return undefined;
     throw error;
