@@ -21,11 +21,15 @@ export function faultOfLevels(topic: unknown): string | undefined {
   return 'must have no empty level, and no space at either end';
 }
 
+let lastGoodTopic = 'a';
+
 export function checkTopic(topic: unknown): string {
+  if (topic === lastGoodTopic) return lastGoodTopic;
   const fault =
     faultOfLevels(topic) ?? (/^!|[*>]/.test(topic as string) && 'must hold no wildcard (* > or a leading !)');
   if (fault) throw new PostriderError('INVALID_TOPIC', `A topic ${fault}, as in "order/paid"; got ${show(topic)}.`);
-  return topic as string;
+  lastGoodTopic = topic as string;
+  return lastGoodTopic;
 }
 
 /** Checks a key or tenant. `option` is what an error calls it. */

@@ -12,55 +12,43 @@ export interface Envelope {
 
 type Value = string | number | boolean | null;
 
-/** A value as a field of a record. */
-function field(value: Value): string {
-  if (typeof value === 'string') return `"${value.replace(/["\\]/g, '\\$&')}"`;
-  return value === null ? '' : `${value}`;
+/** A value as a record takes it. */
+function field(value: Value): Value {
+  if (typeof value !== 'string') return value;
+  return `"${value.includes('"') || value.includes('\\') ? value.replace(/["\\]/g, '\\$&') : value}"`;
 }
 
-/** Takes rows, and writes each column as a field if all of them agree on it, or else as a list. */
-class Table {
-  count = 0;
-  #first: Value[] | undefined;
-  readonly #lists: Value[][] = [];
-
-  add(row: Value[]): void {
-    this.#first ??= row;
-    for (let column = 0; column < row.length; column++) {
-      const first = this.#first[column] as Value;
-      if (!this.#lists[column] && row[column] === first) continue;
-      this.#lists[column] ??= new Array(this.count).fill(first);
-      this.#lists[column]!.push(row[column] as Value);
-    }
-    this.count++;
-  }
-
-  /** Each with the separator before it. */
-  write(width: number): [fields: string, lists: string] {
-    let fields = '';
-    let lists = '';
-    for (let column = 0; column < width; column++) {
-      const list = this.#lists[column];
-      fields += list ? ',' : `,${field(this.#first?.[column] ?? null)}`;
-      lists += list ? `\x1d${list.join('\x1c')}` : '\x1d';
-    }
-    return [fields, lists];
+/** Adds each column to `fields` if all rows agree on it, and otherwise to `lists`. */
+function addColumns(rows: Value[][], width: number, fields: Value[], lists: string[]): void {
+  for (let column = 0; column < width; column++) {
+    const first = rows[0]?.[column] ?? null;
+    let agreed = true;
+    for (let row = 1; agreed && row < rows.length; row++) agreed = rows[row]![column] === first;
+    if (!agreed) lists[fields.length - WIDTH.header] = rows.map((row) => row[column]).join('\x1c');
+    fields.push(agreed ? field(first) : null);
   }
 }
 
 /** The text that the `append` functions take, with its values in the order of `columns.ts`. */
 export function encodePublication({ version, messages }: Publication, envelope: Envelope): string {
-  const ofMessages = new Table();
-  const ofDeliveries = new Table();
   const parts = [''];
-  messages.forEach((m, n) => {
-    parts.push(m.json);
+  const ofMessages: Value[][] = [];
+  const ofDeliveries: Value[][] = [];
+  for (const m of messages) {
+    const place = parts.push(m.json) - 1;
     let queues = '';
     for (const d of m.deliveries) {
       queues += queues === '' ? d.queue : `,${d.queue}`;
-      ofDeliveries.add([n === ofDeliveries.count ? null : n + 1, d.queue, d.wait, d.life, d.ordered, d.secret]);
+      ofDeliveries.push([
+        place === ofDeliveries.length + 1 ? null : place,
+        d.queue,
+        d.wait,
+        d.life,
+        d.ordered,
+        d.secret,
+      ]);
     }
-    ofMessages.add([
+    ofMessages.push([
       m.topic,
       m.tenant || null,
       m.key,
@@ -76,13 +64,14 @@ export function encodePublication({ version, messages }: Publication, envelope: 
       m.once?.window ?? null,
       m.cancels.length > 0 ? `{${m.cancels}}` : null,
     ]);
-  });
+  }
   const { store, now, lockTimeout, notification } = envelope;
-  const [channel = null, wake = null] = notification ?? [];
-  const header = [store, version, messages.length, ofDeliveries.count, now, lockTimeout, channel, wake].map(field);
-  const [messageFields, messageLists] = ofMessages.write(WIDTH.message);
-  const [deliveryFields, deliveryLists] = ofDeliveries.write(WIDTH.delivery);
-  parts[0] = `(${header}${messageFields}${deliveryFields})${messageLists}${deliveryLists}`;
+  const fields: Value[] = [store, version, messages.length, ofDeliveries.length, now, lockTimeout];
+  fields.push(field(notification?.[0] ?? null), field(notification?.[1] ?? null));
+  const lists: string[] = [];
+  addColumns(ofMessages, WIDTH.message, fields, lists);
+  addColumns(ofDeliveries, WIDTH.delivery, fields, lists);
+  parts[0] = `(${fields.join(',')})\x1d${lists.join('\x1d')}`;
   return parts.join('\x1e');
 }
 
@@ -93,8 +82,10 @@ export function* encodeParts(parts: Iterable<Publication | null>, envelope: Enve
 
 /** Reads what `append` gives. */
 export function decodeStored(text: string): Stored & { transaction: string } {
-  const [transaction, fresh, firsts] = text.split('|') as [string, string, string];
-  const ids = fresh.split(',');
+  const [start, end] = [text.indexOf('|'), text.lastIndexOf('|')];
+  const [transaction, fresh, firsts] = [text.slice(0, start), text.slice(start + 1, end), text.slice(end + 1)];
+  // Even a split that finds nothing shows in the cost of a lone publish.
+  const ids = fresh.includes(',') ? fresh.split(',') : [fresh];
   if (firsts === '') return { transaction, ids, duplicates: [] };
   return { transaction, ids: firsts.split(','), duplicates: ids.flatMap((id, n) => (id === '0' ? [n] : [])) };
 }

@@ -3,67 +3,88 @@ import type pg from 'pg';
 /** A statement's deadline grows by a millisecond for this many characters of its arguments. */
 const SLOWEST_UPLOAD = 500;
 
-const ignore = (): void => {};
-
-/** Gives how many characters of arguments it sent. */
-function send(connection: pg.Connection, text: string, given: string | Iterable<string> | undefined): number {
-  if (given === undefined) {
-    connection.query(text);
-    return 0;
-  }
-  const { stream } = connection;
-  const several = typeof given !== 'string';
-  let size = 0;
-  stream.cork();
-  connection.parse({ name: '', text, types: [] }, true);
-  for (const argument of several ? given : [given]) {
-    connection.bind({ values: [argument] }, true);
-    connection.execute({}, true);
-    size += argument.length;
-    if (!several) break;
-    stream.uncork();
-    stream.cork();
-  }
-  connection.sync();
-  stream.uncork();
-  return size;
-}
+type Arguments = string | Iterable<string> | undefined;
+type Callback = (error: Error | null, results: string[]) => void;
 
 /**
- * Runs a statement and gives the first column of each row, as text. With several arguments it runs once for each, in
- * one transaction and one round trip, and the server works on one while the next is made. If no answer comes in time,
- * the socket is destroyed: a dead one would wait for ever.
+ * A query for a `pg` client that gives the first column of each row, as text, and so spares describing and parsing a
+ * result. With several arguments it runs once for each, in one transaction and one round trip, and the server works on
+ * one while the next is made.
  */
-export function execute(
-  client: pg.Client,
-  deadline: number,
-  text: string,
-  argument?: string | Iterable<string>,
-): Promise<string[]> {
-  let timer: NodeJS.Timeout | undefined;
-  let check: NodeJS.Immediate | undefined;
-  const allow = (time: number): void => {
-    const giveUp = (): void => void client.connection.stream.destroy(new Error(`no answer within ${time} ms`));
-    clearTimeout(timer);
-    // An answer that arrived while the event loop was blocked is read before the verdict.
-    timer = setTimeout(() => (check = setImmediate(giveUp)), time);
-  };
-  allow(deadline);
-  return new Promise<string[]>((resolve, reject) => {
-    const results: string[] = [];
-    client.query({
-      submit(connection: pg.Connection): void {
-        const extra = Math.floor(send(connection, text, argument) / SLOWEST_UPLOAD);
-        if (extra > 0) allow(deadline + extra);
-      },
-      handleDataRow: ({ fields }: { fields: (string | null)[] }) => results.push(fields[0] ?? ''),
-      handleReadyForQuery: () => resolve(results),
-      handleError: reject,
-      handleRowDescription: ignore,
-      handleCommandComplete: ignore,
+export class Statement {
+  readonly text: string;
+  /** `pg` and its tracers replace this with their own. */
+  callback: Callback;
+  /** How many characters of arguments have been sent. */
+  size = 0;
+  readonly #given: Arguments;
+  readonly #results: string[] = [];
+
+  constructor(text: string, given: Arguments, callback: Callback) {
+    this.text = text;
+    this.#given = given;
+    this.callback = callback;
+  }
+
+  submit(connection: pg.Connection): void {
+    const given = this.#given;
+    if (given === undefined) {
+      connection.query(this.text);
+      return;
+    }
+    const { stream } = connection;
+    stream.cork();
+    connection.parse({ name: '', text: this.text, types: [] }, true);
+    if (typeof given === 'string') this.#run(connection, given);
+    else {
+      for (const argument of given) {
+        this.#run(connection, argument);
+        stream.uncork();
+        stream.cork();
+      }
+    }
+    connection.sync();
+    stream.uncork();
+  }
+
+  handleRowDescription(): void {}
+
+  handleDataRow({ fields }: { fields: (string | null)[] }): void {
+    this.#results.push(fields[0] ?? '');
+  }
+
+  handleCommandComplete(): void {}
+
+  handleError(error: Error): void {
+    this.callback(error, []);
+  }
+
+  handleReadyForQuery(): void {
+    this.callback(null, this.#results);
+  }
+
+  #run(connection: pg.Connection, argument: string): void {
+    connection.bind({ values: [argument] }, true);
+    connection.execute({}, true);
+    this.size += argument.length;
+  }
+}
+
+/** Runs a statement, destroying the socket if no answer comes in time: a dead one would wait for ever. */
+export function execute(client: pg.Client, deadline: number, text: string, given?: Arguments): Promise<string[]> {
+  return new Promise((resolve, reject) => {
+    let check: NodeJS.Immediate | undefined;
+    const statement = new Statement(text, given, (error, results) => {
+      clearTimeout(timer);
+      clearImmediate(check);
+      if (error) reject(error);
+      else resolve(results);
     });
-  }).finally(() => {
-    clearTimeout(timer);
-    clearImmediate(check);
+    const giveUp = (): void => void client.connection.stream.destroy(new Error(`no answer within ${deadline} ms`));
+    let timer = setTimeout(() => {
+      // An answer that arrived while the event loop was blocked is read before the verdict.
+      timer = setTimeout(() => (check = setImmediate(giveUp)), statement.size / SLOWEST_UPLOAD);
+    }, deadline);
+    client.query(statement);
   });
 }

@@ -50,4 +50,8 @@ export type Column = keyof typeof MESSAGE | keyof typeof DELIVERY;
 
 export const COLUMNS = Object.keys({ ...MESSAGE, ...DELIVERY }) as Column[];
 
-export const WIDTH = { message: Object.keys(MESSAGE).length, delivery: Object.keys(DELIVERY).length };
+export const WIDTH = {
+  header: Object.keys(HEADER).length,
+  message: Object.keys(MESSAGE).length,
+  delivery: Object.keys(DELIVERY).length,
+};
