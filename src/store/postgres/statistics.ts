@@ -51,7 +51,7 @@ export const statistics = (s: string) => {
 
     unrouted: asJson(`
       select topic, count(*) from (
-        select topic from ${s}.messages where queues = '{}' order by published_at desc
+        select topic from ${s}.messages where cardinality(queues) = 0 order by published_at desc
         limit ($1::text::jsonb->'cap')::integer) m
       group by 1 order by 2 desc, 1 limit 100`),
 

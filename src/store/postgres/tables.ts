@@ -44,7 +44,7 @@ create table ${s}.messages (
 );
 create index messages_by_key on ${s}.messages (key) where key is not null;
 create index messages_by_tenant on ${s}.messages (tenant, id) where tenant <> '';
-create index messages_unrouted on ${s}.messages (published_at) where queues = '{}';
+create index messages_unrouted on ${s}.messages (published_at) where cardinality(queues) = 0;
 
 -- Unfinished deliveries. A claim changes only the unindexed "claim" column, and half of each page is left
 -- free for that update, so claiming writes no index.

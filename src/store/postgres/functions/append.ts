@@ -23,16 +23,21 @@ const PLACE = `coalesce(${cell('place')}, r.n)`;
 const inherited: Read = (name) => `coalesce(every_${name}[${PLACE}], same.${name})`;
 const DELIVERIES = cells(
   'generate_series(1, same.deliveries) as n',
-  ...(['place', 'queue', 'delay', 'span', 'ordered', 'secret'] as const),
+  'place',
+  'queue',
+  'delay',
+  'span',
+  'ordered',
+  'secret',
 );
 
 const STORED_NOW = `coalesce(same.now, ${REAL_NOW})`;
 const LIMIT_WAITING = `if same.lock_timeout is not null then perform set_config('lock_timeout', same.lock_timeout, true); end if;`;
 const NOTIFY = 'if same.wake is not null then perform pg_notify(same.channel, same.wake); end if;';
 
-const insertMessages = (s: string, read: Read, id: string, data: string, now: string): string => `
+const insertMessages = (s: string, read: Read, id: string, data: string): string => `
   insert into ${s}.messages (id, published_at, due, expires, rank, replaces, queues, topic, tenant, key, headers, data)
-  select ${id}, ${now}, coalesce(${read('at')}, ${now}) + ${read('wait')}, coalesce(${read('at')}, ${now}) + ${read('life')},
+  select ${id}, now_ms, coalesce(${read('at')}, now_ms) + ${read('wait')}, coalesce(${read('at')}, now_ms) + ${read('life')},
     ${read('rank')}, ${read('replaces')} is not null, ${read('queues')}, ${read('topic')}, coalesce(${read('tenant')}, ''),
     ${read('key')}, ${read('headers')}, ${data}`;
 
@@ -110,7 +115,7 @@ begin
   elsif wanted is not null then
     ids := array(select case when n = any(wanted) then id else 0 end from unnest(ids) with ordinality u(id, n));
   end if;
-${insertMessages(s, cell, 'r.id', 'r.data', 'now_ms')}
+${insertMessages(s, cell, 'r.id', 'r.data')}
   from ${cells(`unnest(ids) as id, ${PAYLOADS} as data`, 'topic', 'tenant', 'key', 'headers', 'rank', 'at', 'wait', 'life', 'queues', 'replaces')}
   where r.id > 0;
 ${insertDeliveries(s, cell, inherited, `ids[${PLACE}]`)}
@@ -141,13 +146,12 @@ create function ${s}.append_one(request text) returns text language plpgsql as $
 declare
   same ${s}.common := split_part(request, E'\\x1d', 1)::${s}.common;
   part text[];
-  new_id bigint;
-  now_ms bigint;
+  new_id bigint := nextval('${s}.message_ids');
+  now_ms bigint := ${STORED_NOW};
 begin
   ${LIMIT_WAITING}
-${insertMessages(s, common, `nextval('${s}.message_ids')`, `split_part(request, E'\\x1e', 2)`, 'known.now')}
-  from (select ${STORED_NOW} as now from ${s}.catalog where id = same.store and version <= same.version offset 0) known
-  returning id, published_at into new_id, now_ms;
+${insertMessages(s, common, 'new_id', `split_part(request, E'\\x1e', 2)`)}
+  from ${s}.catalog where id = same.store and version <= same.version;
   if not found then return ${s}.append(request); end if;
   if same.queue is not null then${insertDeliveries(s, common, common, 'new_id')};
   else

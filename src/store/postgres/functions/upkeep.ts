@@ -77,7 +77,7 @@ begin
   select array(
     select message from stories
     union all select unnest(messages) from clean
-    union all (select id from ${s}.messages where queues = '{}' and published_at <= cutoff and due <= cutoff
+    union all (select id from ${s}.messages where cardinality(queues) = 0 and published_at <= cutoff and due <= cutoff
       order by published_at limit 1000)
   ) into freed;
   delete from ${s}.messages m where id = any(freed)
