@@ -1,12 +1,14 @@
 import type { Engine } from '../engine.js';
 import type { Catalog } from '../queues/catalog.js';
-import { contends, type Publication } from '../store/records.js';
+import { contends, type Publication, type Stored } from '../store/records.js';
+import type { Series } from '../store/store.js';
+import { WakeList } from '../store/wakes.js';
 import type { Batch } from './batch.js';
 import { route, wakeFor } from './routing.js';
 import { type Published, receipts } from './write.js';
 
-/** Drafting is about three times as quick as storing, so parts can grow that fast without the database waiting. */
-const PART = { first: 100, growth: 3, largest: 1000 };
+/** Drafting is about four times as quick as storing, so parts can grow that fast without the database waiting. */
+const PART = { first: 50, growth: 4, largest: 1000 };
 const SHORTEST = 300;
 
 /** Nothing for a part that takes keys, whose locks must be taken in one order, or that cannot be routed yet. */
@@ -20,27 +22,35 @@ function partOf(catalog: Catalog, batch: Batch, from: number, size: number): Pub
   }
 }
 
-/** A batch's parts, made as they are read. They are kept, for their receipts. */
-class Parts {
-  readonly made: Publication[];
+/** A batch's parts, made as they are read, and their receipts, made while the database goes on. */
+class Parts implements Series<Publication | null, Stored> {
+  readonly published: Published[][] = [];
+  readonly wake = new WakeList();
+  readonly #made: Publication[];
   readonly #catalog: Catalog;
   readonly #batch: Batch;
 
   constructor(catalog: Catalog, batch: Batch, first: Publication) {
     this.#catalog = catalog;
     this.#batch = batch;
-    this.made = [first];
+    this.#made = [first];
   }
 
   *[Symbol.iterator](): Generator<Publication | null> {
     for (let n = 0, from = 0, size = PART.first; from < this.#batch.length; n++) {
-      const part = this.made[n] ?? partOf(this.#catalog, this.#batch, from, size);
+      const part = this.#made[n] ?? partOf(this.#catalog, this.#batch, from, size);
       yield part;
       if (!part) return;
-      this.made[n] = part;
+      this.#made[n] = part;
       from += size;
       size = Math.min(size * PART.growth, PART.largest);
     }
+  }
+
+  answer(position: number, stored: Stored): void {
+    const part = this.#made[position]!;
+    this.published[position] = receipts(this.#catalog, part, stored);
+    this.wake.add(wakeFor(part));
   }
 }
 
@@ -54,7 +64,7 @@ export function writeInParts({ catalog, store }: Engine, batch: Batch): Promise<
   const parts = new Parts(catalog, batch, first);
   return store.publishParts!(parts).then((stored) => {
     if (!stored) return undefined;
-    for (const part of parts.made) store.announce(wakeFor(part));
-    return ([] as Published[]).concat(...parts.made.map((part, n) => receipts(catalog, part, stored[n]!)));
+    store.announce(parts.wake);
+    return ([] as Published[]).concat(...parts.published);
   });
 }

@@ -62,15 +62,20 @@ export interface AdminStore {
   inspect(cap: number): Promise<{ plainSecrets: number; oldestSnapshotAge: number | null }>;
 }
 
+/**
+ * Requests that are made while earlier ones are being worked on. Their answers count only once all have committed, and
+ * a retry goes through them again.
+ */
+export interface Series<Request, Answer> extends Iterable<Request> {
+  answer(position: number, answer: Answer): void;
+}
+
 /** The one contract between the engine and a database: batch operations, and no policy. */
 export interface Store extends Writes {
   readonly work: WorkStore;
   readonly admin: AdminStore;
-  /**
-   * Stores parts in one transaction, working on each while the next is made. It may go through them more than once.
-   * If a part is null or stale, or meets a lock, nothing is written and it gives nothing.
-   */
-  publishParts?(parts: Iterable<Records.Publication | null>): Promise<Records.Stored[] | undefined>;
+  /** Stores parts in one transaction. If one is null or stale, or meets a lock, it writes nothing and gives false. */
+  publishParts?(parts: Series<Records.Publication | null, Records.Stored>): Promise<boolean>;
   /** Refuses anything but an open transaction on this database. */
   join(tx: Transaction): Eventually<Joined>;
   /** Tells workers in every process. */

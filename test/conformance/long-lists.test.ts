@@ -17,7 +17,7 @@ eachStore('a long list of messages', (store) => {
     );
   });
 
-  test.each([0, 99, 100, 650, 999])('is not stored at all if message %i is bad', async (position) => {
+  test.each([0, 49, 50, 650, 999])('is not stored at all if message %i is bad', async (position) => {
     const { post } = await open(store, { queues });
     const messages = numbered(1000, 'a');
     await refused(post.publishMany(messages.with(position, { topic: 'a', data: 1n })), 'INVALID_DATA', `[${position}]`);

@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import pg from 'pg';
 import { PostriderError } from '../../errors.js';
 import { andThen, type Eventually } from '../../eventually.js';
+import type { Series } from '../store.js';
 import { classify, explain } from './failures.js';
 import { execute } from './statement.js';
 
@@ -83,7 +84,7 @@ export class Connections {
   }
 
   /** Runs a statement for each argument, in one transaction. With an idle connection, it starts before returning. */
-  runEach(patience: Patience, sql: string, each: Iterable<string>): Promise<string[]> {
+  runEach(patience: Patience, sql: string, each: Series<string, string>): Promise<unknown> {
     return this.#use(patience, false, (_, client) => execute(client, patience.deadline, sql, each));
   }
 

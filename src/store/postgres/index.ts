@@ -1,9 +1,9 @@
 import type pg from 'pg';
 import type { Transaction } from '../../api/transaction.js';
 import { andThen, type Eventually } from '../../eventually.js';
-import type { Publication, Wake } from '../records.js';
+import type { Publication, Stored, Wake } from '../records.js';
 import type { Filter } from '../reports.js';
-import type { Joined, Store, StoreOptions } from '../store.js';
+import type { Joined, Series, Store, StoreOptions } from '../store.js';
 import { PostgresAdmin } from './admin.js';
 import { Announcer } from './announcer.js';
 import { BULK, Connections, configOf, type Patience, READ, WRITE } from './connections.js';
@@ -45,7 +45,7 @@ class PostgresStore implements Store {
     return this.#own(WRITE).publish(publication, wake);
   }
 
-  publishParts(parts: Iterable<Publication | null>): ReturnType<typeof publishParts> {
+  publishParts(parts: Series<Publication | null, Stored>): Promise<boolean> {
     return publishParts(this.#calls, this.#site, parts);
   }
 

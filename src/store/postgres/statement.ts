@@ -1,15 +1,15 @@
 import type pg from 'pg';
+import type { Series } from '../store.js';
 
 /** A statement's deadline grows by a millisecond for this many characters of its arguments. */
 const SLOWEST_UPLOAD = 500;
 
-type Arguments = string | Iterable<string> | undefined;
+type Arguments = string | Series<string, string> | undefined;
 type Callback = (error: Error | null, results: string[]) => void;
 
 /**
  * A query for a `pg` client that gives the first column of each row, as text, and so spares describing and parsing a
- * result. With several arguments it runs once for each, in one transaction and one round trip, and the server works on
- * one while the next is made.
+ * result. With a series of arguments it runs once for each, in one transaction and one round trip.
  */
 export class Statement {
   readonly text: string;
@@ -39,6 +39,7 @@ export class Statement {
     else {
       for (const argument of given) {
         this.#run(connection, argument);
+        connection.flush();
         stream.uncork();
         stream.cork();
       }
@@ -50,7 +51,9 @@ export class Statement {
   handleRowDescription(): void {}
 
   handleDataRow({ fields }: { fields: (string | null)[] }): void {
-    this.#results.push(fields[0] ?? '');
+    const result = fields[0] ?? '';
+    if (typeof this.#given === 'object') this.#given.answer(this.#results.length, result);
+    this.#results.push(result);
   }
 
   handleCommandComplete(): void {}

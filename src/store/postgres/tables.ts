@@ -28,7 +28,7 @@ create index on ${s}.queues using gin (anchors) with (fastupdate = off);
 
 create sequence ${s}.message_ids;
 create table ${s}.messages (
-  id bigint primary key,
+  id bigint primary key with (fillfactor = 100),
   published_at bigint not null,
   due bigint not null,
   expires bigint,

@@ -2,7 +2,7 @@ import type { PostgresTransaction } from '../../api/transaction.js';
 import { PostriderError } from '../../errors.js';
 import { type CatalogChanges, contends, type Outcome, type Publication, type Stored, type Wake } from '../records.js';
 import type { Cancelled, Filter } from '../reports.js';
-import { Contended, type Joined } from '../store.js';
+import { Contended, type Joined, type Series } from '../store.js';
 import { CANCELLED, POLL_NOW } from '../wakes.js';
 import type { Announcer } from './announcer.js';
 import { type Connections, WRITE } from './connections.js';
@@ -31,14 +31,18 @@ function explainMissing(cause: { code?: string }): never {
 export async function publishParts(
   connections: Connections,
   { s, id: store, now }: Site,
-  parts: Iterable<Publication | null>,
-): Promise<Stored[] | undefined> {
+  parts: Series<Publication | null, Stored>,
+): Promise<boolean> {
   const envelope = { store, now: now(), lockTimeout: TABLE_WAIT, notification: null };
-  const requests = { [Symbol.iterator]: () => encodeParts(parts, envelope) };
+  const requests: Series<string, string> = {
+    [Symbol.iterator]: () => encodeParts(parts, envelope),
+    answer: (position, text) => parts.answer(position, decodeStored(text)),
+  };
   try {
-    return (await connections.runEach(WRITE, `select ${s}.append_part($1)`, requests)).map(decodeStored);
+    await connections.runEach(WRITE, `select ${s}.append_part($1)`, requests);
+    return true;
   } catch (error) {
-    if (error instanceof Contended) return undefined;
+    if (error instanceof Contended) return false;
     throw error;
   }
 }
