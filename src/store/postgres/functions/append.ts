@@ -4,7 +4,7 @@ import { FIXED_PLANS, REAL_NOW } from './plans.js';
 type Read = (name: Column) => string;
 
 const PARTS = `string_to_array(split_part(request, E'\\x1e', 1), E'\\x1d', '')`;
-const PAYLOADS = `unnest((string_to_array(request, E'\\x1e'))[2:])`;
+const ROWS = `unnest(ids) as id, unnest((string_to_array(request, E'\\x1e'))[2:]) as data`;
 const part: Read = (name) => `part[${COLUMNS.indexOf(name) + 2}]`;
 const list: Read = (name) => `string_to_array(${part(name)}, E'\\x1c', '')`;
 const given: Read = (name) => `(${part(name)} is not null or same.${name} is not null)`;
@@ -115,11 +115,18 @@ begin
   elsif wanted is not null then
     ids := array(select case when n = any(wanted) then id else 0 end from unnest(ids) with ordinality u(id, n));
   end if;
-${insertMessages(s, cell, 'r.id', 'r.data')}
-  from ${cells(`unnest(ids) as id, ${PAYLOADS} as data`, 'topic', 'tenant', 'key', 'headers', 'rank', 'at', 'wait', 'life', 'queues', 'replaces')}
-  where r.id > 0;
-${insertDeliveries(s, cell, inherited, `ids[${PLACE}]`)}
-  from ${DELIVERIES} where ids[${PLACE}] > 0;
+
+  -- Each list costs something for every row, even if it is empty, and many batches differ in nothing but their payloads.
+  if num_nonnulls(${COLUMNS.filter((name) => name !== 'size').map(part)}, same.place) = 0 then
+    ${insertMessages(s, common, 'r.id', 'r.data')} from (select ${ROWS}) r where r.id > 0;
+    ${insertDeliveries(s, common, (name) => (name === 'size' ? cell(name) : common(name)), 'r.id')}
+    from ${cells('unnest(ids[:same.deliveries]) as id', 'size')} where r.id > 0;
+  else
+    ${insertMessages(s, cell, 'r.id', 'r.data')}
+    from ${cells(ROWS, 'topic', 'tenant', 'key', 'headers', 'rank', 'at', 'wait', 'life', 'queues', 'replaces')}
+    where r.id > 0;
+    ${insertDeliveries(s, cell, inherited, `ids[${PLACE}]`)} from ${DELIVERIES} where ids[${PLACE}] > 0;
+  end if;
 
   if ${given('replaces')} or ${given('cancels')} then perform ${s}.cancel_earlier(same, part, ids, now_ms); end if;
   ${NOTIFY}
