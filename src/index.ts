@@ -24,6 +24,7 @@ export type { LimitOptions, QueueOptions, RetryOptions } from './queues/options.
 export type { Database, PgPool } from './store/open.js';
 export type { Cancelled, State } from './store/reports.js';
 export { type BatchOptions, batch } from './worker/batch.js';
-export type { Health, HealthOptions, PoolUse } from './worker/health.js';
+export type { Health, HealthOptions } from './worker/health.js';
+export type { PoolUse } from './worker/report.js';
 export type { TaskContext, TaskOptions } from './worker/task.js';
 export type { StopOptions, Worker, WorkOptions } from './worker/worker.js';

@@ -5,7 +5,7 @@ import type { Duration } from '../policy/duration.js';
 import type { Schedule } from '../publishing/schedule.js';
 import type { Unrouted } from '../store/reports.js';
 import type { AdminStore } from '../store/store.js';
-import type { WorkerReport } from '../worker/health.js';
+import type { WorkerReport } from '../worker/report.js';
 import { capFor } from './tally.js';
 
 /** A live worker, as of its last report, which is `age` milliseconds old. */

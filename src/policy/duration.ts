@@ -3,7 +3,7 @@ import { PostriderError, show } from '../errors.js';
 /** Milliseconds, or text such as `'250ms'`, `'30m'`, `'1h30m'` or `'3 hours'`. */
 export type Duration = number | string;
 
-const DAY = 86_400_000;
+export const DAY = 86_400_000;
 /** A hundred years: sums of a few such waits stay exact and remain valid dates. */
 export const LONGEST = 36_525 * DAY;
 

@@ -1,3 +1,4 @@
+import { DAY } from './duration.js';
 import { backoff, type Retry } from './retry.js';
 import { readTrail, type Step, type Trail, withStep } from './trail.js';
 
@@ -43,7 +44,7 @@ export interface Decision {
 /** A crash takes innocent deliveries with it, so the first loss of a lease raises no suspicion. */
 const SUSPECT_AFTER = 2;
 const LOSSES_ALONE = 3;
-const LONGEST_OUTAGE = 3 * 86_400_000;
+const LONGEST_OUTAGE = 3 * DAY;
 const MOST_ATTEMPTS = 2 ** 31 - 1;
 
 /** When the delivery last met an outage, or Infinity. */

@@ -33,8 +33,9 @@ export function readTrail(text: string | null): Trail {
 }
 
 export function readProgress(trail: string): unknown {
+  const { progress } = readTrail(trail);
   try {
-    return JSON.parse(readTrail(trail).progress!);
+    return progress === undefined ? undefined : JSON.parse(progress);
   } catch {
     return undefined;
   }

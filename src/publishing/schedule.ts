@@ -1,9 +1,9 @@
 import { Alarm, type Follower } from '../clock.js';
 import type { Engine } from '../engine.js';
+import { DAY } from '../policy/duration.js';
 import type { Publisher } from './publisher.js';
 import { latestSlot, type Timetable } from './timetable.js';
 
-const DAY = 86_400_000;
 const RETRY_AFTER = 1000;
 /** The process's clock may drift from the database's, so a long wait is cut short and worked out again. */
 const LONGEST_WAIT = DAY / 24;

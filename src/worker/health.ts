@@ -2,30 +2,7 @@ import { check, options, positiveDuration } from '../api/check.js';
 import type { Duration } from '../policy/duration.js';
 import type { Crew } from './crew.js';
 import type { Outlet } from './outlet.js';
-
-/** How much of a pool is in use. */
-export interface PoolUse {
-  used: number;
-  size: number;
-}
-
-/** What a worker tells the store every five seconds. Counts run from its start. */
-export interface WorkerReport {
-  id: string;
-  host: string;
-  pid: number;
-  /** The names in its `handlers`. */
-  queues: string[];
-  fair: PoolUse;
-  burst: PoolUse;
-  delivered: number;
-  failed: number;
-  dead: number;
-  expired: number;
-  /** Attempts started, and the sum of the milliseconds by which they started after their due time. */
-  starts: number;
-  lateness: number;
-}
+import { type PoolUse, poolUse } from './report.js';
 
 /** When a worker counts as stalled. */
 export interface HealthOptions {
@@ -53,21 +30,6 @@ const healthOptions = options({
   maxSilence: positiveDuration.prefault('15s'),
   maxDueAge: positiveDuration.prefault('1m'),
 });
-
-function poolUse({ pools: { used, size } }: Crew): Pick<Health, 'fair' | 'burst'> {
-  return { fair: { used: used.fair, size: size.fair }, burst: { used: used.burst, size: size.burst } };
-}
-
-export function reportOf(crew: Crew): Omit<WorkerReport, 'id' | 'host' | 'pid'> {
-  const { outlets, recorder, runner } = crew;
-  return {
-    queues: outlets.names,
-    ...poolUse(crew),
-    ...recorder.totals,
-    starts: runner.starts,
-    lateness: Math.round(runner.lateness),
-  };
-}
 
 /** Waiting on purpose, for a pause, a limit or an outage, is not a stall. */
 function dueAge(

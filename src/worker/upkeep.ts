@@ -3,7 +3,7 @@ import { hostname } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { recover } from '../delivering/recovery.js';
 import type { Crew } from './crew.js';
-import { reportOf, type WorkerReport } from './health.js';
+import { reportOf, type WorkerReport } from './report.js';
 
 const REPORT_EVERY = 5000;
 const PRUNE_EVERY = 30_000;

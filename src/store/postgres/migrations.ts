@@ -1,4 +1,5 @@
 import { append } from './functions/append.js';
+import { checks } from './functions/checks.js';
 import { claim } from './functions/claim.js';
 import { finish } from './functions/finish.js';
 import { poll } from './functions/poll.js';
@@ -9,7 +10,7 @@ import { tables } from './tables.js';
 
 /** Forward only. Each takes the quoted schema name, and its position is its version. */
 const MIGRATIONS: ((s: string) => string)[] = [
-  (s) => [tables, finish, append, publish, claim, poll, settle, upkeep].map((part) => part(s)).join(''),
+  (s) => [tables, finish, append, checks, publish, claim, poll, settle, upkeep].map((part) => part(s)).join(''),
 ];
 
 export const LATEST: number = MIGRATIONS.length;

@@ -1,4 +1,6 @@
+import { DAY } from '../../../policy/duration.js';
 import { DIRECT_HEADER } from '../../records.js';
+import { refuse } from './checks.js';
 import { COLUMNS, COMMON, type Column } from './columns.js';
 import { REAL_NOW } from './plans.js';
 
@@ -34,9 +36,6 @@ const LISTS: Partial<Record<Column, string>> = {
   ordered: joined('q.ordered and key is not null'),
 };
 
-const refuse = (message: string, ...details: string[]): string =>
-  `raise invalid_parameter_value using message = format(${[`'postrider: ${message}'`, ...details].join(', ')})`;
-
 /** Options may be json, jsonb or text. One that is null, as from a nullable column, counts as left out. */
 const entry = (s: string, type: string, json: string): string => `
 create function ${s}.publish(topic text, data ${type}, options anycompatible default '{}'::text) returns text language sql
@@ -45,73 +44,6 @@ as $$ select ${s}.publish_json(topic, ${json}, jsonb_strip_nulls(coalesce(option
 /** `publish(topic, data, options)` for triggers and other languages. It routes by the matchers stored with each queue. */
 export const publish = (s: string): string => `
 create sequence ${s}.last_wake;
-
-create function ${s}.milliseconds(options jsonb, name text) returns bigint language plpgsql immutable as $$
-declare
-  given text := options->>name;
-  part constant text := '([0-9]+(?:[.][0-9]+)?) *(ms|s|m|h|d|w|(?:milli)?seconds?|m?secs?|minutes?|mins?|hours?|hrs?|days?|weeks?)(?![a-z])';
-  length numeric;
-begin
-  if given is null then return null; end if;
-  if jsonb_typeof(options->name) = 'number' then
-    length := given;
-  elsif given ~ '^([0-9]+ days? )?[0-9]+:[0-9]{2}:[0-9]{2}([.][0-9]+)?$' then
-    -- An interval, as JSON shows one.
-    length := extract(epoch from given::interval) * 1000;
-  elsif given ~* ('^( *' || part || ')+ *$') and given !~ 'M(?![a-zA-Z])' then
-    select sum(m[1]::numeric * extract(epoch from ('1' || m[2])::interval)::numeric) * 1000
-    into length from regexp_matches(given, part, 'gi') m;
-  end if;
-  if length between 0 and 3155760000000 then return ceil(round(length, 3)); end if;
-  ${refuse(`%s must be a duration from 0 to 100 years, as milliseconds or as text such as "30m"; got %s.`, 'name', 'options->name')};
-end $$;
-
-create function ${s}.check_message(topic text, data json, options jsonb, size integer) returns void language plpgsql as $$
-declare
-  name text;
-  value jsonb;
-begin
-  if topic is null or octet_length(topic) > 250 or topic ~ '^$|^[!/ ]|[/ ]$|//|[*>\\x01-\\x1f\\x7f]' then
-    ${refuse('%L is not a topic. Write up to 250 bytes of levels split by "/", with no wildcards.', 'left(topic, 60)')};
-  end if;
-  if data is null then ${refuse('data is SQL NULL. Pass a JSON value.')}; end if;
-  if size > 1048576 then
-    ${refuse('the message is over the limit of 1 MiB. Store the content elsewhere and publish a reference.')};
-  end if;
-  -- Only jsonb can be searched by depth, and it refuses some escapes, so those are swapped for a harmless one.
-  if size > 200 and octet_length(data::text) - octet_length(replace(replace(data::text, '[', ''), '{', '')) > 100 then
-    if replace(data::text, E'\\\\u', E'\\\\n')::jsonb @? 'strict $.**{100} ? (@.type() == "object" || @.type() == "array")' then
-      ${refuse('data is nested over 100 levels deep.')};
-    end if;
-  end if;
-  if jsonb_typeof(options) <> 'object' then ${refuse('options must be a JSON object.')}; end if;
-  for name, value in select * from jsonb_each(options) loop
-    if name = 'secret' then
-      ${refuse('SQL cannot encrypt a secret. Publish it through the library or the HTTP API.')};
-    elsif name in ('tenant', 'key', 'idempotencyKey', 'queue') then
-      if jsonb_typeof(value) not in ('string', 'number') or octet_length(value #>> '{}') not between 1 and 250
-        or value #>> '{}' ~ '[\\x01-\\x1f\\x7f]' then
-        ${refuse('%s must be a number, or a string of 1 to 250 bytes with no control characters.', 'name')};
-      end if;
-    elsif name = 'headers' then
-      if jsonb_typeof(value) <> 'object' or value @? 'strict $.* ? (@.type() != "string")' then
-        ${refuse('headers must be an object of strings.')};
-      end if;
-    elsif name = 'priority' then
-      if value::text !~ '^-?[0-9]{1,9}$' then ${refuse('priority must be a whole number of up to nine digits.')}; end if;
-    elsif name = 'replace' then
-      if jsonb_typeof(value) <> 'boolean' or value::boolean and not options ? 'key' then
-        ${refuse('replace must be true or false, and needs a key.')};
-      end if;
-    elsif name = 'at' then
-      if options ? 'delay' or value::text !~ '^([0-9]{1,14}|"(19[7-9]|[2-9][0-9]{2})[0-9]-.*:.*(Z|[+-][0-9]{2}(:?[0-9]{2})?)")$' then
-        ${refuse('at must be a timestamptz, ISO 8601 text with a zone or epoch milliseconds, and cannot be combined with delay.')};
-      end if;
-    elsif name not in ('delay', 'ttl', 'idempotencyWindow') then
-      ${refuse('unknown option "%s". Use delay, at, ttl, tenant, key, replace, idempotencyKey, idempotencyWindow, priority, headers or queue.', 'name')};
-    end if;
-  end loop;
-end $$;
 
 -- Tells workers at the commit. "cancelling" is a key whose running attempts may have to be aborted.
 create function ${s}.wake(routed boolean, cancelling text, for_tenant text) returns void language plpgsql as $$
@@ -137,7 +69,7 @@ declare
   direct text := options->>'queue';
   wait bigint := coalesce(${s}.milliseconds(options, 'delay'), 0);
   life bigint := ${s}.milliseconds(options, 'ttl');
-  remember bigint := coalesce(${s}.milliseconds(options, 'idempotencyWindow'), 86400000);
+  remember bigint := coalesce(${s}.milliseconds(options, 'idempotencyWindow'), ${DAY});
   headers text := nullif(options->'headers', '{}');
   size integer := octet_length(data::text) + coalesce(octet_length(headers), 0);
   at bigint;
