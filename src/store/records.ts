@@ -187,7 +187,7 @@ export interface Outcome extends Hold {
 
 export interface Settlement {
   /** First attempts that succeeded. Those that could not be written come back as `busy`. */
-  clean: Hold[];
+  clean: Row[];
   /** A note for each of `clean`, if any has one. */
   notes: (string | null)[] | null;
   outcomes: Outcome[];

@@ -75,8 +75,7 @@ export class Recorder {
       tries: 0,
       uncertain: false,
     };
-    const clean =
-      verdict.kind === 'delivered' && row.trail === null && row.attempts === 0 && !row.head && row.secret === null;
+    const clean = verdict.kind === 'delivered' && row.trail === null && row.attempts === 0;
     if (!clean) Object.assign(entry, resultOf(queue, row, verdict, { now: this.#crew.now(), ...leavings }));
     this.#enqueue(entry);
   }

@@ -27,9 +27,9 @@ function branches(s: string, filter: Filter): Branch[] {
   };
   const inBucket = filter.message === undefined ? '' : `and d.bucket = ${fromInput('message', 'bigint')} >> 6`;
   const clean: Branch = {
-    columns: `d.state, d.due, null::bigint as expires, d.ended_at, 1 as attempts, false as had_secret,
+    columns: `d.state, d.due, null::bigint as expires, d.ended_at, 1 as attempts, d.had_secret,
       null as trail, d.note`,
-    from: `(select r.bucket, r.queue, r.ended_at, u.*, 'delivered' as state
+    from: `(select r.bucket, r.queue, r.ended_at, r.had_secret, u.*, 'delivered' as state
       from ${s}.receipts r, unnest(r.messages, r.dues, r.notes) u(message, due, note)) d ${message('ended', 'and d.bucket = m.id >> 6')}`,
     where: `${conditions('ended', filter, fromInput)} ${inBucket}`,
     bucketed: true,
@@ -41,7 +41,7 @@ function branches(s: string, filter: Filter): Branch[] {
       select r.*, array_position(r.messages, m.id) as place from ${s}.receipts r
       where r.bucket = m.id >> 6 and m.id = any(r.messages) offset 0
     ) r, lateral (
-      select m.id as message, r.bucket, r.queue, r.ended_at, r.dues[place] as due, r.notes[place] as note, 'delivered' as state
+      select m.id as message, r.bucket, r.queue, r.ended_at, r.had_secret, r.dues[place] as due, r.notes[place] as note, 'delivered' as state
     ) d`,
     bucketed: false,
   };

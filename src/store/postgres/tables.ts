@@ -113,6 +113,7 @@ create table ${s}.receipts (
   bucket bigint not null,
   ended_at bigint not null,
   queue integer not null,
+  had_secret boolean not null,
   messages bigint[] not null,
   dues bigint[] not null,
   notes text[]
@@ -126,7 +127,9 @@ create table ${s}.nudges (
   queue integer not null,
   tenant text collate "C" not null,
   key text collate "C" not null
-) with (vacuum_truncate = off);
+) with (autovacuum_vacuum_cost_delay = 0, vacuum_truncate = off);
+-- The table never shrinks, and every poll asks whether it is empty.
+create index on ${s}.nudges (queue);
 
 -- Idempotency keys, and the rows on which replacing publishes take turns.
 create table ${s}.scopes (

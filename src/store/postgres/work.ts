@@ -87,6 +87,7 @@ export class PostgresWork implements WorkStore {
     const request = {
       ...encodeClean(clean),
       clean: clean.length,
+      heads: clean.some(({ head }) => head),
       notes,
       outcomes: outcomes.map((outcome, n) => ({ n: n + 1, ...outcome })),
       version: letters?.version,

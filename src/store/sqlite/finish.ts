@@ -41,16 +41,22 @@ export function finish(db: Session, ending: Ending, now: number, freed: Key[]): 
      from $deliveries where message = ? and queue = ?`,
     ...[state, now, token, attempts, trail, message, queue],
   );
-  const [[hadSecret, head, tenant, key]] = db.tuples(
-    'delete from $deliveries where message = ? and queue = ? returning has_secret, head, tenant, key',
-    ...[message, queue],
-  ) as [[number, number, string, string]];
-  if (hadSecret) eraseSecret(db, message, queue);
-  if (head) freed.push([queue, tenant, key]);
+  remove(db, 'message = @message and queue = @queue', { message, queue }, freed);
 }
 
-function eraseSecret(db: Session, message: string, queue: number): void {
-  db.shredding(() => db.run('delete from $secrets where message = ? and queue = ?', message, queue));
+/** Deletes deliveries with their secrets, and adds the keys that they held to `freed`. */
+export function remove(db: Session, where: string, values: object, freed: Key[]): void {
+  const gone = db.tuples<[string, number, number, number, string, string]>(
+    `delete from $deliveries where ${where} returning cast(message as text), queue, has_secret, head, tenant, key`,
+    values,
+  );
+  for (const [, queue, , head, tenant, key] of gone) if (head) freed.push([queue, tenant, key]);
+  const secretive = gone.filter(([, , hadSecret]) => hadSecret);
+  if (secretive.length === 0) return;
+  db.shredding(() => {
+    for (const [message, queue] of secretive)
+      db.run('delete from $secrets where message = ? and queue = ?', message, queue);
+  });
   db.erased = true;
 }
 

@@ -1,7 +1,7 @@
-import type { Hold, Outcome, Settled, Settlement, Snag } from '../records.js';
+import type { Hold, Outcome, Row, Settled, Settlement, Snag } from '../records.js';
 import { append } from './append.js';
 import { VACANT } from './claim.js';
-import { elect, finish, historyOnly, type Key } from './finish.js';
+import { elect, finish, historyOnly, type Key, remove } from './finish.js';
 import type { Session } from './session.js';
 
 // The plus signs keep the planner on the primary key.
@@ -9,7 +9,7 @@ const HELD =
   'message in (select value from json_each(@messages)) and +queue = @queue and +claim = cast(@token as integer)';
 
 /** Gives the positions of those that their claims no longer held. */
-function settleClean(db: Session, clean: Hold[], now: number): number[] {
+function settleClean(db: Session, clean: Row[], now: number, freed: Key[]): number[] {
   const lost: number[] = [];
   for (let start = 0, end = 0; start < clean.length; start = end) {
     const { token, queue } = clean[start]!;
@@ -17,12 +17,13 @@ function settleClean(db: Session, clean: Hold[], now: number): number[] {
     const run = clean.slice(start, end);
     const values = { messages: `[${run.map(({ message }) => message)}]`, queue, token, now };
     const written = db.run(
-      `insert into $ended select message, queue, 'delivered', due, null, @now, null, 1, 0, null, null from $deliveries where ${HELD}`,
+      `insert into $ended select message, queue, 'delivered', due, null, @now, null, 1, has_secret, null, null from $deliveries where ${HELD}`,
       values,
     );
     if (written < run.length)
       lost.push(...run.flatMap((hold, n) => (cancelledFlag(db, hold) === undefined ? [start + n] : [])));
-    db.run(`delete from $deliveries where ${HELD}`, values);
+    if (run.some(({ head, secret }) => head || secret !== null)) remove(db, HELD, values, freed);
+    else db.run(`delete from $deliveries where ${HELD}`, values);
   }
   return lost;
 }
@@ -68,7 +69,7 @@ export function settle(db: Session, { clean, notes, outcomes, letters, close, va
   if (letters && db.value<number>('select version from $catalog')! > letters.version) return 'stale';
   const now = db.now();
   const freed: Key[] = [];
-  const snags: Settled['snags'] = settleClean(db, clean, now).map((position) => [position, 'lost']);
+  const snags: Settled['snags'] = settleClean(db, clean, now, freed).map((position) => [position, 'lost']);
   const gone = new Set(snags.map(([position]) => position));
   notes?.forEach((note, n) => {
     const { message, queue } = clean[n]!;

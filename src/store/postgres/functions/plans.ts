@@ -7,8 +7,9 @@ export const FIXED_PLANS = `set enable_seqscan = off set enable_bitmapscan = off
   set enable_hashjoin = off set enable_mergejoin = off set enable_material = off set jit = off
   set plan_cache_mode = force_generic_plan`;
 
-/** For a worker's functions. Hanging up does not end a session that waits for a lock, so it gives up first. */
-export const WORKING = `${FIXED_PLANS} set lock_timeout = 2500`;
+/** Hanging up does not end a session that waits for a lock, so a worker's functions give up first. */
+export const LOCK_WAIT = 2500;
+export const WORKING = `${FIXED_PLANS} set lock_timeout = ${LOCK_WAIT}`;
 
 /** A result is sent before its commit, so a client that stops reading a large one would keep its rows locked. */
 export const LIMIT_SENDING = `perform set_config('tcp_user_timeout', '10000', true)`;

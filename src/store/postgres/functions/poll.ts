@@ -2,6 +2,10 @@ import { NOW, REAL_NOW, WORKING } from './plans.js';
 
 const OF_KEY = 'd.key = nudge.key and d.tenant = nudge.tenant and d.queue = nudge.queue';
 const IN_LINE = '(d.stage = 2 or d.stage = 0 and d.due <= due_by)';
+const UNSTARTED = '(d.claim is null and not d.started)';
+
+const firstInLine = (s: string): string =>
+  `select d.ctid, d.message from ${s}.deliveries d where ${OF_KEY} and ${IN_LINE} order by d.message limit 1`;
 
 /** The functions that make deliveries ready and find them. */
 export const poll = (s: string): string => `
@@ -9,43 +13,40 @@ export const poll = (s: string): string => `
 -- a key appends a nudge in the same commit, so each change is looked at after it can be seen.
 create function ${s}.elect(due_by bigint) returns jsonb[] language plpgsql as $$
 declare
-  nudge record;
-  current ${s}.deliveries;
-  first bigint;
-  lanes jsonb[] := '{}';
+  nudged ${s}.nudges[];
+  lanes jsonb[];
 begin
-  perform from ${s}.nudges limit 1;
-  if not found then return lanes; end if;
+  perform from ${s}.nudges order by queue limit 1;
+  if not found then return '{}'; end if;
   perform pg_advisory_xact_lock('${s}.nudges'::regclass::integer, 0);
-  for nudge in
-    with taken as (delete from ${s}.nudges where ctid = any(array(select ctid from ${s}.nudges limit 2000)) returning *)
-    select distinct * from taken
-  loop
-    select * into current from ${s}.deliveries d where ${OF_KEY} and d.head;
-    continue when current.claim is not null or current.started;
-    select d.message into first from ${s}.deliveries d
-    where ${OF_KEY} and ${IN_LINE} order by d.message limit 1;
-    continue when first is null or first >= current.message;
+  with taken as (
+    delete from ${s}.nudges where ctid = any(array(select ctid from ${s}.nudges order by queue limit 2000)) returning *
+  )
+  select array(select (queue, tenant, key)::${s}.nudges from taken group by queue, tenant, key) into nudged;
 
-    if current.head then
-      perform from ${s}.deliveries d where d.message = current.message and d.queue = nudge.queue
-        and d.claim is null and not d.started for update skip locked;
-    end if;
-    if found then
-      perform from ${s}.deliveries d where d.message = first and d.queue = nudge.queue
-        and ${IN_LINE} for update skip locked;
-    end if;
-    if not found then
-      insert into ${s}.nudges values (nudge.queue, nudge.tenant, nudge.key);
-      continue;
-    end if;
-    if current.head then
-      update ${s}.deliveries d set head = false, stage = 2 where d.message = current.message and d.queue = nudge.queue;
-    end if;
-    update ${s}.deliveries d set head = true, stage = 1 where d.message = first and d.queue = nudge.queue;
-    lanes := lanes || jsonb_build_array(nudge.queue, nudge.tenant);
-  end loop;
-  return array(select distinct unnest(lanes));
+  update ${s}.deliveries set head = false, stage = 2 where ctid = any(array(
+    select overtaken.ctid from unnest(nudged) nudge, lateral (
+      select d.ctid from ${s}.deliveries d where ${OF_KEY} and d.head and ${UNSTARTED}
+        and d.message > (select message from (${firstInLine(s)}) first)
+      for update skip locked) overtaken));
+
+  -- A key whose rows somebody has locked is nudged again.
+  with wanting as (
+    select nudge.*, first.ctid as place, head.message is null as vacant from unnest(nudged) nudge
+    left join lateral (
+      select d.message, ${UNSTARTED} as yields from ${s}.deliveries d where ${OF_KEY} and d.head offset 0) head on true,
+    lateral (select * from (${firstInLine(s)}) first where head.yields is not false offset 0) first
+    where head.message is null or first.message < head.message
+  ), elected as (
+    update ${s}.deliveries set head = true, stage = 1 where ctid = any(array(
+      select ctid from ${s}.deliveries d where ctid = any(array(select place from wanting where vacant)) and ${IN_LINE}
+      for update skip locked))
+    returning queue, tenant, key
+  ), again as (
+    insert into ${s}.nudges select queue, tenant, key from wanting except table elected
+  )
+  select array(select jsonb_build_array(queue, tenant) from elected group by queue, tenant) into lanes;
+  return lanes;
 end $$;
 
 -- Promotes the oldest due timers. Behind a flood it also takes the newest of other lanes, so that they stay on time.

@@ -1,5 +1,5 @@
 import { WITHOUT_PROGRESS } from './finish.js';
-import { NOW, WORKING } from './plans.js';
+import { LOCK_WAIT, NOW, WORKING } from './plans.js';
 
 /** The function through which every outcome is written. */
 export const settle = (s: string): string => `
@@ -27,7 +27,7 @@ declare
   applied integer[];
   cancelled integer[];
   snags json[] := '{}';
-  keys_moved boolean;
+  keys_moved boolean := input->'heads';
 begin
   if input->>'letters' is not null and (select version from ${s}.catalog) > (input->'version')::integer then
     return '"stale"';
@@ -43,11 +43,15 @@ begin
           unnest((input->>'places')::integer[]) as place
       ) run
       where d.message between run.first and run.last and d.queue = run.queue and d.claim = run.token
-      returning d.message, d.queue, d.claim, d.due, all_notes->>(run.place + d.message - run.first)::integer as note
+      returning d.message, d.queue, d.claim, d.due, all_notes->>(run.place + d.message - run.first)::integer as note,
+        d.secret is not null as had_secret, d.head, d.tenant, d.key
+    ), nudged as (
+      insert into ${s}.nudges select queue, tenant, key from gone where head
     ), kept as (
-      insert into ${s}.receipts (bucket, ended_at, queue, messages, dues, notes)
-      select message >> 6, now_ms, queue, array_agg(message), array_agg(due), array_agg(note) filter (where all_notes is not null)
-      from gone group by 1, 3
+      insert into ${s}.receipts (bucket, ended_at, queue, had_secret, messages, dues, notes)
+      select message >> 6, now_ms, queue, had_secret, array_agg(message), array_agg(due),
+        array_agg(note) filter (where all_notes is not null)
+      from gone group by 1, 3, 4
       returning cardinality(messages)
     )
     -- They are named only if some are missing.
@@ -74,7 +78,7 @@ begin
         case when overruled then ${WITHOUT_PROGRESS} else trail end,
         null)::${s}.ending) filter (where state <> 'waiting' or overruled),
       coalesce(array_agg(n) filter (where not overruled), '{}'), coalesce(array_agg(n) filter (where overruled), '{}'),
-      bool_or(head)
+      keys_moved or bool_or(head)
     into endings, applied, cancelled, keys_moved from locked;
     perform ${s}.finish(endings, now_ms);
 
@@ -95,6 +99,8 @@ begin
 
   delete from ${s}.claims where token = any((input->>'close')::bigint[]);
   if input->>'vacate' <> '{}' then perform ${s}.vacate((input->>'vacate')::bigint[]); end if;
+  -- Whoever is electing waits for nothing, so it is worth waiting for.
+  if keys_moved then perform set_config('lock_timeout', '${LOCK_WAIT}', true); end if;
   return json_build_object('written', written, 'snags', snags,
     'ready', case when keys_moved then ${s}.elect(now_ms - (input->>'now' is null)::integer) else '{}' end);
 end $$;
