@@ -15,6 +15,25 @@ export function publishing(make = plainMessage) {
   };
 }
 
+/** The `measure` phase of a case in which 16 connections each insert an order and publish. */
+export function transactions(bySql: boolean) {
+  return async (run: Run) => {
+    const client = await run.open();
+    const publish = (bySql && client.publishBySql) || client.publishIn!;
+    const connections = await Promise.all(Array.from({ length: 16 }, () => connect(run.setup.database)));
+    await connections[0]!.query('CREATE TABLE orders (id bigserial PRIMARY KEY, total integer)');
+    const rate = await callRate(connections.length, run.scaled(DURATION), (n, caller) => {
+      const tx = connections[caller]!;
+      return inTransaction(tx, async () => {
+        await tx.query('INSERT INTO orders (total) VALUES ($1)', [n]);
+        await publish(tx, QUEUE, { data: payload(n) });
+      });
+    });
+    await Promise.all(connections.map((connection) => connection.end()));
+    return { 'transactions/s': rate };
+  };
+}
+
 export const publishingCases: Cases = {
   'publish-many': {
     title: 'Publish 1,000 messages a call, from one caller',
@@ -50,20 +69,7 @@ export const publishingCases: Cases = {
       { level: 'must', atLeast: 2, times: ['graphile-worker', 'pg-boss'] },
       { level: 'aim', atLeast: 0.85, times: ['plain-insert'] },
     ],
-    async measure(run) {
-      const client = await run.open();
-      const connections = await Promise.all(Array.from({ length: 16 }, () => connect(run.setup.database)));
-      await connections[0]!.query('CREATE TABLE orders (id bigserial PRIMARY KEY, total integer)');
-      const rate = await callRate(connections.length, run.scaled(DURATION), (n, caller) => {
-        const tx = connections[caller]!;
-        return inTransaction(tx, async () => {
-          await tx.query('INSERT INTO orders (total) VALUES ($1)', [n]);
-          await client.publishIn!(tx, QUEUE, { data: payload(n) });
-        });
-      });
-      await Promise.all(connections.map((connection) => connection.end()));
-      return { 'transactions/s': rate };
-    },
+    measure: transactions(false),
   },
 
   'fan-out': {

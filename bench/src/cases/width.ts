@@ -4,7 +4,7 @@ import { fill, now, payload, plainMessage, QUEUE, queueNames } from '../load.js'
 import type { Case, Cases, Run } from './case.js';
 import { BACKLOG, drain, draining } from './draining.js';
 import { latency, latencyInOneProcess, quietTenant } from './latency.js';
-import { publishing } from './publishing.js';
+import { publishing, transactions } from './publishing.js';
 
 const keyed = (keys: number) => (n: number) => ({ data: payload(n), key: `order-${n % keys}` });
 const sized = (bytes: number) => (n: number) => ({ data: payload(n, bytes) });
@@ -78,6 +78,13 @@ export const widthCases: Cases = {
     ...draining(25_000),
   },
   'publish-keys': { title: 'Publish with keys from 32 callers', baseline: 'publish', measure: publishing(keyed(1e9)) },
+  'sql-transactions': {
+    title: 'Transactions that insert an order and publish from SQL, on 16 connections',
+    rivals: ['graphile-worker'],
+    postgres: {},
+    tuning: 'publishing',
+    measure: transactions(true),
+  },
 
   '10kB': { title: 'Drain 20,000 messages of 10 kB', ...draining(20_000, sized(10_000)) },
   '500kB': { title: 'Drain 1,000 messages of 500 kB', ...draining(1000, sized(500_000)) },

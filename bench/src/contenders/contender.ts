@@ -31,6 +31,8 @@ export interface Client {
   publish(queue: string, message: Message): Promise<unknown>;
   publishMany(queue: string, messages: Message[]): Promise<unknown>;
   publishIn?(tx: pg.Client, queue: string, message: Message): Promise<unknown>;
+  /** The same through an SQL function, where `publishIn` goes through a library. */
+  publishBySql?: Client['publishIn'];
   broadcast?(message: Message): Promise<unknown>;
   /** Starts one worker on all queues. Its `stop` resolves once every outcome is stored. */
   work(handler: Handler): Promise<{ stop(): Promise<unknown> }>;

@@ -17,6 +17,8 @@ export async function open(setup: Setup): Promise<Client> {
     publish: (topic, { data, ...options }) => post.publish(topic, data, options),
     publishMany: (topic, messages) => post.publishMany(messages.map((message) => ({ topic, ...message }))),
     publishIn: (tx, topic, { data }) => post.publish(topic, data, { tx }),
+    publishBySql: (tx, topic, { data }) =>
+      tx.query({ name: 'publish', text: 'SELECT FROM postrider.publish($1, $2::json)', values: [topic, data] }),
     broadcast: ({ data }) => post.publish(BROADCAST, data),
     async work(handler) {
       const handle = (delivery: { data: unknown; attempt: number }) =>

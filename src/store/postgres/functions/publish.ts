@@ -4,9 +4,6 @@ import { refuse } from './checks.js';
 import { COLUMNS, COMMON, type Column } from './columns.js';
 import { REAL_NOW } from './plans.js';
 
-const joined = (value: string): string =>
-  `(select string_agg(coalesce((${value})::text, ''), E'\\x1c' order by q.id) from unnest(takers) q)`;
-
 const FIELDS: Partial<Record<keyof typeof COMMON, string>> = {
   store: 'store.id',
   version: 'store.version',
@@ -21,7 +18,7 @@ const FIELDS: Partial<Record<keyof typeof COMMON, string>> = {
   at: 'at',
   wait: 'wait',
   life: 'wait + life',
-  queues: 'array(select q.id from unnest(takers) q order by 1)',
+  queues: `coalesce(takers, '{}')`,
   replaces: `case when (options->'replace')::boolean then concat_ws(E'\\x1f', 'replace', topic, for_tenant, key) end`,
   once: `'once' || E'\\x1f' || topic || E'\\x1f' || for_tenant || E'\\x1f' || (options->>'idempotencyKey')`,
   keep: 'remember',
@@ -29,12 +26,24 @@ const FIELDS: Partial<Record<keyof typeof COMMON, string>> = {
   place: '1',
 };
 
-const LISTS: Partial<Record<Column, string>> = {
-  queue: joined('q.id'),
-  delay: joined('wait + q.delay'),
-  span: joined('wait + least(life, q.delay + q.ttl)'),
-  ordered: joined('q.ordered and key is not null'),
+/** What each queue `q` that takes the message gives to its delivery. */
+const TAKEN: Partial<Record<Column, string>> = {
+  queue: 'q.id',
+  delay: 'wait + q.delay',
+  span: 'wait + least(life, q.delay + q.ttl)',
+  ordered: 'q.ordered and key is not null',
 };
+
+/** The ids of the queues that meet a condition, and the lists of their deliveries. */
+function taking(condition: string): string {
+  const all = (value: string): string => `array_agg(${value}) filter (where ${condition})`;
+  const lists = COLUMNS.map((name) => (TAKEN[name] ? `array_to_string(${all(TAKEN[name])}, E'\\x1c', '')` : 'null'));
+  return `${all('q.id')}, array[${lists}]`;
+}
+
+/** Even a call that finds nothing to read shows in a short transaction. */
+const duration = (s: string, name: string): string =>
+  `case when options ? '${name}' then ${s}.milliseconds(options, '${name}') end`;
 
 /** Options may be json, jsonb or text. One that is null, as from a nullable column, counts as left out. */
 const entry = (s: string, type: string, json: string): string => `
@@ -67,17 +76,20 @@ declare
   for_tenant text := coalesce(options->>'tenant', '');
   key text := options->>'key';
   direct text := options->>'queue';
-  wait bigint := coalesce(${s}.milliseconds(options, 'delay'), 0);
-  life bigint := ${s}.milliseconds(options, 'ttl');
-  remember bigint := coalesce(${s}.milliseconds(options, 'idempotencyWindow'), ${DAY});
+  wait bigint := coalesce(${duration(s, 'delay')}, 0);
+  life bigint := ${duration(s, 'ttl')};
+  remember bigint := coalesce(${duration(s, 'idempotencyWindow')}, ${DAY});
   headers text := nullif(options->'headers', '{}');
   size integer := octet_length(data::text) + coalesce(octet_length(headers), 0);
   at bigint;
   rank integer;
-  prefixes text[] := array[''];
+  prefix text;
+  anchors text[];
   level text;
   store ${s}.catalog;
-  takers ${s}.queues[];
+  takers integer[];
+  lists text[];
+  request text;
   cancelled integer[];
   result text;
 begin
@@ -88,25 +100,26 @@ begin
   if direct is not null then
     headers := coalesce(headers, '{}')::jsonb || jsonb_build_object('${DIRECT_HEADER}', direct);
   end if;
-  foreach level in array string_to_array(topic, '/') loop
-    prefixes := prefixes || (prefixes[cardinality(prefixes)] || level || '/');
-  end loop;
   -- An anchor is a queue's tenant, if it has one, then a literal start of its patterns.
-  prefixes := array(select owner || E'\\x1f' || prefix from unnest(array['', for_tenant]) owner, unnest(prefixes) prefix);
+  foreach level in array ''::text || string_to_array(topic, '/') loop
+    prefix := coalesce(prefix || level || '/', E'\\x1f');
+    anchors := anchors || array[prefix, for_tenant || prefix];
+  end loop;
   loop
     select * into store from ${s}.catalog;
     if direct is null then
-      select array_agg(q) filter (where topic ~ q.accepts), array_agg(q.id) filter (where key is not null and topic ~ q.cancels)
-      into takers, cancelled from ${s}.queues q where q.anchors && prefixes and not q.removed;
+      select ${taking('topic ~ q.accepts')}, array_agg(q.id) filter (where key is not null and topic ~ q.cancels)
+      into takers, lists, cancelled from ${s}.queues q where q.anchors && anchors and not q.removed;
     else
-      select array_agg(q) into takers from ${s}.queues q
+      select ${taking('true')} into takers, lists from ${s}.queues q
       where q.name = direct and not q.removed and coalesce(q.tenant, for_tenant) = for_tenant;
       if takers is null then ${refuse('no queue "%s" takes the messages of this tenant. Check its name.', 'direct')}; end if;
     end if;
-    result := ${s}.append(array_to_string(array[
-      row(${Object.keys(COMMON).map((name) => FIELDS[name as Column] ?? 'null')})::text,
-      ${COLUMNS.map((name) => LISTS[name] ?? 'null')}
-    ], E'\\x1d', '') || E'\\x1e' || data::text);
+    request := concat(row(${Object.keys(COMMON).map((name) => FIELDS[name as Column] ?? 'null')}),
+      E'\\x1d', array_to_string(lists, E'\\x1d', ''), E'\\x1e', data);
+    if cancelled is null and not options ?| '{replace,idempotencyKey}' then result := ${s}.append_one(request);
+    else result := ${s}.append(request);
+    end if;
     exit when result <> 'stale';
   end loop;
   perform ${s}.wake(takers is not null, case when cancelled is not null or options ? 'replace' then key end, for_tenant);
