@@ -1,0 +1,48 @@
+import pg from 'pg';
+import { expect, onTestFinished, test } from 'vitest';
+import { caller } from '../support/caller.js';
+import { items, open } from '../support/post.js';
+import { numbered, queuesNamed } from '../support/scenes.js';
+import { onPostgres } from '../support/stores.js';
+
+onPostgres("a caller's pg client", (store) => {
+  async function begin(settings) {
+    const { post, database } = await open(store, { queues: queuesNamed(['a']) });
+    const tx = new pg.Client({ connectionString: database, ...settings });
+    await tx.connect();
+    onTestFinished(() => tx.end());
+    await tx.query('begin');
+    return { post, database, tx };
+  }
+
+  test.each([{}, { query_timeout: 50_000 }, { binary: true }, { pipeline: true }])(
+    'with %j publishes, and goes on after an error',
+    async (settings) => {
+      const { post, tx } = await begin(settings);
+      await tx.query('set transaction read only');
+      await expect(post.publish('a', 'refused', { tx })).rejects.toMatchObject({ code: '25006' });
+      await tx.query('rollback; begin');
+      const published = [await post.publish('a', 'é', { tx }), ...(await post.publishMany(numbered(2, 'a'), { tx }))];
+      await tx.query('commit');
+      expect((await items(post)).map(({ messageId, data }) => [messageId, data])).toEqual(
+        ['é', 0, 1].map((data, n) => [published[n].id, data]),
+      );
+    },
+  );
+
+  test('whose query_timeout ends a publish does not take the late answer for the next one', async () => {
+    const { post, database, tx } = await begin({});
+    const other = await caller(store, database);
+    await other.sql('BEGIN');
+    await post.publish('a', 'held', { tx: other.tx, idempotencyKey: 'k' });
+    // Only this one statement is timed, so a slow machine fails no other.
+    tx.connectionParameters.query_timeout = 50;
+    await expect(post.publish('a', 'late', { tx, idempotencyKey: 'k' })).rejects.toThrow('Query read timeout');
+    tx.connectionParameters.query_timeout = 0;
+    await other.sql('ROLLBACK');
+    await tx.query('rollback; begin');
+    const { id } = await post.publish('a', 'next', { tx });
+    await tx.query('commit');
+    expect(await items(post)).toMatchObject([{ messageId: id, data: 'next' }]);
+  });
+});
