@@ -1,3 +1,5 @@
+// Not the global ones: a test that fakes those would lose the timer that every deadline shares.
+import { clearTimeout, setTimeout } from 'node:timers';
 import type { Delivery } from '../api/delivery.js';
 import { Bag } from '../bag.js';
 import { PostriderError } from '../errors.js';

@@ -2,7 +2,9 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Engine } from '../engine.js';
 import { PostriderError } from '../errors.js';
 import { Contended } from '../store/store.js';
+import type { Batch } from './batch.js';
 import type { Draft } from './draft.js';
+import { writeInParts } from './parts.js';
 import { type Published, write } from './write.js';
 
 interface Call {
@@ -39,15 +41,38 @@ export class Merger {
     this.#engine = engine;
   }
 
-  get idle(): boolean {
-    return this.#waiting.length === 0 && this.#inFlight === 0;
-  }
-
   /** The drafts are stored all together or not at all. */
   add(drafts: Draft[]): Promise<Published[]> {
     return new Promise((resolve, reject) => {
       this.#waiting.push({ drafts, resolve, reject });
       this.#schedule();
+    });
+  }
+
+  /** Writes a long batch in parts, if the database has nothing else of ours to do. Otherwise it gives nothing. */
+  lead(batch: Batch): Promise<Published[]> | undefined {
+    const early = this.#waiting.length + this.#inFlight === 0 ? writeInParts(this.#engine, batch) : undefined;
+    if (!early) return undefined;
+    // Calls that would have been merged behind it must not overtake it.
+    const places = batch.length < MOST_MESSAGES ? IN_FLIGHT : 1;
+    this.#inFlight += places;
+    const ended = early.finally(() => {
+      this.#inFlight -= places;
+      this.#schedule();
+    });
+    return new Promise((resolve, reject) => {
+      const goWhole = (drafts: Draft[]): void => {
+        this.#waiting.unshift({ drafts, resolve, reject });
+        this.#schedule();
+      };
+      const conclude = (published?: Published[]): void => {
+        if (published) resolve(published);
+        else drafted.then(goWhole, reject);
+      };
+      // Drafted now, whatever has been sent, since the caller may change the messages as soon as this returns.
+      const drafted = (async () => batch.all())();
+      drafted.catch(reject);
+      this.#watch(ended.then(conclude, reject));
     });
   }
 
@@ -75,9 +100,13 @@ export class Merger {
     clearTimeout(this.#gathering);
     this.#gathering = undefined;
     while (this.#inFlight < IN_FLIGHT && this.#waiting.length > 0) {
-      const sending = this.#send(this.#take()).finally(() => this.#sending.delete(sending));
-      this.#sending.add(sending);
+      this.#watch(this.#send(this.#take()));
     }
+  }
+
+  #watch(work: Promise<void>): void {
+    const sending = work.finally(() => this.#sending.delete(sending));
+    this.#sending.add(sending);
   }
 
   #take(): Call[] {

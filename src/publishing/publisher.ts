@@ -7,7 +7,6 @@ import { isSynchronous, join, within } from '../transactions.js';
 import { Batch, type Message } from './batch.js';
 import { checkOptionNames, type Draft, draft, type MessageOptions, PUBLISH_OPTIONS } from './draft.js';
 import { Merger } from './merger.js';
-import { writeInParts } from './parts.js';
 import { validate } from './schemas.js';
 import { type Published, write } from './write.js';
 
@@ -19,8 +18,8 @@ const TX_ONLY: ReadonlySet<string> = new Set(['tx']);
 export class Publisher {
   readonly #engine: Engine;
   readonly #merger: Merger;
-  /** Checks by asynchronous schemas and writes in parts, whose messages may yet reach the merger. */
-  readonly #pending = new Set<Promise<unknown>>();
+  /** Checks by asynchronous schemas, whose messages have yet to reach the merger. */
+  readonly #checking = new Set<Promise<unknown>>();
 
   constructor(engine: Engine) {
     this.#engine = engine;
@@ -49,16 +48,9 @@ export class Publisher {
         (message) => draft(this.#engine, message.topic, message.data, message),
         (drafted) => this.#check(drafted, tx),
       );
-      // A span goes into every message's headers, and beside other writes the database has enough to do.
-      const alone =
-        tx === undefined && this.#pending.size === 0 && this.#merger.idle && !this.#engine.telemetry.tracing();
-      const early = alone ? writeInParts(this.#engine, batch) : undefined;
-      if (early) this.#track(early);
-      // Now, whatever has been sent, since the caller may change the messages as soon as this returns.
-      const drafts = batch.all();
-      const whole = (): Eventually<Published[]> => andThen(drafts, (all) => this.store(all, tx));
-      if (!early) return whole();
-      return Promise.all([early, drafts]).then(([published]) => published ?? whole());
+      // A span would have to go into every message's headers first.
+      const leading = tx === undefined && !this.#engine.telemetry.tracing() ? this.#merger.lead(batch) : undefined;
+      return leading ?? andThen(batch.all(), (drafts) => this.store(drafts, tx));
     });
   }
 
@@ -67,7 +59,7 @@ export class Publisher {
   }
 
   async drain(): Promise<void> {
-    await Promise.allSettled(this.#pending);
+    await Promise.allSettled(this.#checking);
     await setImmediate();
     await this.#merger.drain();
   }
@@ -93,13 +85,7 @@ export class Publisher {
       );
     }
     if (!(result instanceof Promise)) return drafted;
-    this.#track(result);
-    return result.then(() => drafted);
-  }
-
-  #track(work: Promise<unknown>): void {
-    const forget = (): void => void this.#pending.delete(work);
-    this.#pending.add(work);
-    work.then(forget, forget);
+    this.#checking.add(result);
+    return result.then(() => drafted).finally(() => this.#checking.delete(result));
   }
 }

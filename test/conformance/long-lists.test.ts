@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { z } from 'zod';
 import { items, open, openAtRest } from '../support/post.js';
-import { numbered, queuesNamed, range, refused } from '../support/scenes.js';
+import { numbered, queuesNamed, range, refused, states } from '../support/scenes.js';
 import { eachStore } from '../support/stores.js';
 
 const queues = queuesNamed(['a']);
@@ -54,6 +54,13 @@ eachStore('a long list of messages', (store) => {
     await post.publishMany([...numbered(500, 'a'), { topic: 'slow', data: 500 }]);
     expect((await post.publishMany([...numbered(500, 'a'), once, once])).at(-1).duplicate).toBe(true);
     expect(await stored(post)).toEqual([...range(501), ...range(501)]);
+  });
+
+  test.each([{}, { idempotencyKey: 'k' }])('is not overtaken by the next call (its last has %o)', async (last) => {
+    const { post } = await open(store, { queues: { a: { subscribe: 'a', cancelOn: 'c' } } });
+    const messages = [...numbered(899, 'a', { key: 'z' }), { topic: 'a', data: 899, key: 'z', ...last }];
+    await Promise.all([post.publishMany(messages), post.publish('c', 0, { key: 'z' })]);
+    expect(await states(post)).toEqual(Array(900).fill('cancelled'));
   });
 
   test('is finished by close', async () => {

@@ -4,9 +4,12 @@ import type MimeNode from 'nodemailer/lib/mime-node';
 import type { Outgoing } from './mail.js';
 
 /** A mail that says when the transport has read all of it. */
-export interface Watched extends Pick<Outgoing, 'attachments'> {
+export interface Watched extends Pick<Outgoing, 'attachments' | 'text' | 'html'> {
   onHandedOver(): void;
 }
+
+/** More might not fit in the socket's buffer, and would count as handed over before it had left. */
+const LARGEST_PIECE = 32_768;
 
 /** One write to the socket, where nodemailer's own chain of streams makes one for each part and costs as much again. */
 function inOnePiece(message: MimeNode): Readable {
@@ -32,9 +35,9 @@ function inOnePiece(message: MimeNode): Readable {
  */
 export function watchHandover(transporter: Transporter, untouched: boolean): Transporter {
   return transporter.use('stream', ({ message, data }, done) => {
-    const { attachments, onHandedOver } = data as Watched;
-    const open =
-      untouched && attachments.length === 0 ? () => inOnePiece(message!) : message!.createReadStream.bind(message);
+    const { attachments, text = '', html = '', onHandedOver } = data as Watched;
+    const small = attachments.length === 0 && text.length + html.length <= LARGEST_PIECE;
+    const open = untouched && small ? () => inOnePiece(message!) : message!.createReadStream.bind(message);
     message!.createReadStream = (options) => open(options).once('end', onHandedOver);
     done();
   });

@@ -24,8 +24,8 @@ export class Sender {
   readonly credentials: string[];
   readonly #connections: Connections<Transporter>;
   readonly #timeout: number;
-  /** Making one costs as much as rendering a template, so those that never aborted are used again. */
-  readonly #spare: AbortController[] = [];
+  /** Making one costs as much as a template, so nodemailer's own pool, which lets go of them, gets them again. */
+  readonly #spare: AbortController[] | undefined;
 
   constructor(smtp: Smtp, timeout: number) {
     const { pool, credentials } = isTransport(smtp) ? { pool: smtp, credentials: [] } : poolOptions(smtp);
@@ -35,11 +35,12 @@ export class Sender {
     );
     this.credentials = credentials;
     this.#timeout = timeout;
+    this.#spare = isTransport(pool) ? undefined : [];
   }
 
   /** Sends to the given recipients only, whatever the headers say. Throws only if the attempt is aborted. */
   async send(mail: Outgoing, recipients: string[], delivery: Delivery): Promise<Sent> {
-    const stop = this.#spare.pop() ?? new AbortController();
+    const stop = this.#spare?.pop() ?? new AbortController();
     const deadline = new Deadline(this.#timeout, delivery, (reason) => stop.abort(reason));
     let handedOver = false;
     const watched: SendMailOptions & Watched = {
@@ -70,7 +71,7 @@ export class Sender {
       return { error: stop.signal.reason ?? thrown, handedOver };
     } finally {
       deadline.clear();
-      if (!stop.signal.aborted) this.#spare.push(stop);
+      if (!stop.signal.aborted) this.#spare?.push(stop);
     }
   }
 

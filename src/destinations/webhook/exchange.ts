@@ -1,4 +1,5 @@
 import type { IncomingHttpHeaders } from 'node:http';
+import { setImmediate } from 'node:timers';
 import type { Dispatcher } from 'undici';
 import type { Delivery } from '../../api/delivery.js';
 import { Deadline } from '../deadline.js';

@@ -1,3 +1,4 @@
+import type { Duplex } from 'node:stream';
 import type pg from 'pg';
 import type { Series } from '../store.js';
 
@@ -13,6 +14,8 @@ type Callback = (error: Error | null, results: string[]) => void;
  */
 export class Statement {
   readonly text: string;
+  /** Unnamed, but saying so keeps OpenTelemetry from swapping it for a copy with a comment. */
+  readonly name = '';
   /** `pg` and its tracers replace this with their own. */
   callback: Callback;
   /** How many characters of arguments have been sent. */
@@ -32,20 +35,21 @@ export class Statement {
       connection.query(this.text);
       return;
     }
-    const { stream } = connection;
-    stream.cork();
-    connection.parse({ name: '', text: this.text, types: [] }, true);
+    // A user's own kind of socket may have no cork.
+    const stream: Partial<Duplex> = connection.stream;
+    stream.cork?.();
+    connection.parse({ name: this.name, text: this.text, types: [] }, true);
     if (typeof given === 'string') this.#run(connection, given);
     else {
       for (const argument of given) {
         this.#run(connection, argument);
         connection.flush();
-        stream.uncork();
-        stream.cork();
+        stream.uncork?.();
+        stream.cork?.();
       }
     }
     connection.sync();
-    stream.uncork();
+    stream.uncork?.();
   }
 
   handleRowDescription(): void {}
