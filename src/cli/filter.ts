@@ -1,6 +1,7 @@
 import type { DeliveryFilter } from '../admin/filter.js';
 import { milliseconds } from '../policy/duration.js';
 import type { Flags } from './config/connection.js';
+import { onlyGiven } from './given.js';
 
 /** The flags of a command that takes a filter. */
 export interface FilterFlags extends Flags, Omit<DeliveryFilter, 'since' | 'until'> {
@@ -16,6 +17,5 @@ function timeOf(text: string | undefined, flag: string): string | number | undef
 export function filterOf(flags: FilterFlags): DeliveryFilter {
   const { id, messageId, queue, topic, tenant, key, state } = flags;
   const times = { since: timeOf(flags.since, '--since'), until: timeOf(flags.until, '--until') };
-  const all = { id, messageId, queue, topic, tenant, key, state, ...times };
-  return Object.fromEntries(Object.entries(all).filter(([, value]) => value !== undefined));
+  return onlyGiven({ id, messageId, queue, topic, tenant, key, state, ...times });
 }

@@ -1,6 +1,7 @@
 import type { DeliveryItem } from '../admin/items.js';
-import { pageJson } from '../http/wire.js';
-import { moment, oneLine, say, shortened } from './output.js';
+import { pageJson } from '../http/writing.js';
+import { moment, oneLine, shortened } from './format.js';
+import { say } from './output.js';
 
 export const ITEM_HEAD = ['ID', 'STATE', 'QUEUE', 'TOPIC', 'TENANT', 'KEY', 'TRIES', 'TIME', 'LAST WORD'];
 

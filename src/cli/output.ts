@@ -1,15 +1,4 @@
-/** Controls, and the marks that reorder or break a line of text. */
-const HARMFUL = /[\p{Cc}\p{Bidi_Control}\p{Zl}\p{Zp}]/gu;
-
-/** Text that cannot steer a terminal. The escapes are JSON's, so JSON stays what it was. */
-export function harmless(text: string): string {
-  return text.replace(HARMFUL, (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`);
-}
-
-/** JSON text on one line. In JSON these three can only be spacing. */
-export function oneLine(json: string): string {
-  return json.replace(/[\t\n\r][\t\n\r ]*/g, ' ');
-}
+import { harmless } from './format.js';
 
 /** Prints lines for people. */
 export function say(lines: string | string[]): void {
@@ -24,46 +13,4 @@ export function warn(text: string): void {
 /** Prints a result as JSON if that was asked for, and otherwise as the lines. */
 export function report({ json }: { json?: boolean }, result: object, lines: string | string[]): void {
   say(json ? JSON.stringify(result) : lines);
-}
-
-/** A cell that is aligned to the right. */
-export interface Figure {
-  figure: string;
-}
-
-/** Rows as aligned lines. */
-export function table(rows: (string | Figure)[][]): string[] {
-  const texts = rows.map((row) => row.map((cell) => harmless(typeof cell === 'string' ? cell : cell.figure)));
-  const widths = (texts[0] ?? []).map((_, n) => texts.reduce((most, row) => Math.max(most, row[n]!.length), 0));
-  const isFigure = (n: number): boolean => typeof rows.at(-1)![n] !== 'string';
-  return texts.map((row) =>
-    row
-      .map((text, n) => (isFigure(n) ? text.padStart(widths[n]!) : text.padEnd(widths[n]!)))
-      .join('  ')
-      .trimEnd(),
-  );
-}
-
-export const grouped = (count: number): string => count.toLocaleString('en');
-
-/** As "1 delivery" or "1,200 deliveries". */
-export function counted(count: number, noun: string): string {
-  return `${grouped(count)} ${count === 1 ? noun : `${noun.replace(/y$/, 'ie')}s`}`;
-}
-
-export const moment = (time: Date): string => time.toISOString().replace(/\.\d+/, '');
-
-/** A length of time, roughly. */
-export function span(ms: number): string {
-  const units = [
-    ['d', 86_400_000],
-    ['h', 3_600_000],
-    ['m', 60_000],
-  ] as const;
-  const [unit, size] = units.find(([, size]) => ms >= 2 * size) ?? ['s', 1000];
-  return `${Math.floor(ms / size)}${unit}`;
-}
-
-export function shortened(text: string, length: number): string {
-  return text.length > length ? `${text.slice(0, length - 1).toWellFormed()}…` : text;
 }

@@ -2,7 +2,10 @@ import { z } from 'zod';
 import type { Operation } from './operation.js';
 import { problem } from './shapes.js';
 
-export function schemaOf(schema: z.ZodType): z.core.JSONSchema.BaseSchema {
+/** The answer of any operation that is refused or fails. */
+export const PROBLEM = { $ref: '#/components/responses/Problem' };
+
+function schemaOf(schema: z.ZodType): z.core.JSONSchema.BaseSchema {
   const { $schema: _, ...rest } = z.toJSONSchema(schema, { io: 'input', unrepresentable: 'any' });
   return rest;
 }
@@ -41,7 +44,7 @@ function entry(operation: Operation): object {
     requestBody: body && { content: jsonContent(body) },
     responses: {
       [status]: { description: 'Done.', content: result && jsonContent(result) },
-      default: { $ref: '#/components/responses/Problem' },
+      default: PROBLEM,
     },
     ...openapi,
   };

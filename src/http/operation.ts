@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { check, options } from '../api/check.js';
 import type { Postrider } from '../index.js';
 import type { Scope } from './options.js';
-import { parseJson } from './wire.js';
+import { parseJson } from './parsing.js';
 
 /** A request that has been let in. */
 export interface Call {

@@ -5,7 +5,7 @@ import { filterFields } from '../admin/filter.js';
 
 const { int, number, string, boolean, array, object } = z;
 const time = z.iso.datetime();
-const strings = z.record(string(), string());
+export const strings = z.record(string(), string());
 const milliseconds = number().describe('In milliseconds.');
 const anyObject = z.record(string(), z.unknown());
 export const state = filterFields.state.unwrap().options[0];

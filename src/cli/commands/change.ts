@@ -5,7 +5,8 @@ import type { State } from '../../store/reports.js';
 import { withPostrider } from '../config/connection.js';
 import { Failure, MISUSED } from '../failure.js';
 import { type FilterFlags, filterOf } from '../filter.js';
-import { counted, report } from '../output.js';
+import { counted } from '../format.js';
+import { report } from '../output.js';
 
 const CHANGES = {
   redrive: { states: ['dead'], noun: 'dead delivery', done: 'Redrove' },

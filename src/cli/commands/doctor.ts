@@ -1,7 +1,8 @@
 import type { Postrider, QueueStatus, WorkerStatus } from '../../index.js';
 import { type Flags, withPostrider } from '../config/connection.js';
 import { FAILED } from '../failure.js';
-import { counted, report, span } from '../output.js';
+import { counted, span } from '../format.js';
+import { report } from '../output.js';
 
 /** A note is worth knowing, and may be as it was meant. */
 interface Finding {

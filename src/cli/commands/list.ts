@@ -1,8 +1,9 @@
 import type { ListOptions } from '../../admin/deliveries.js';
 import { withPostrider } from '../config/connection.js';
 import { type FilterFlags, filterOf } from '../filter.js';
+import { table } from '../format.js';
 import { ITEM_HEAD, itemRow, sayPage } from '../items.js';
-import { say, table, warn } from '../output.js';
+import { say, warn } from '../output.js';
 
 export function list(flags: FilterFlags & Pick<ListOptions, 'limit' | 'after' | 'order'>): Promise<void> {
   return withPostrider(flags, async (post) => {

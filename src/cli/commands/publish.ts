@@ -1,13 +1,15 @@
 import { PostriderError } from '../../errors.js';
-import { parseKeepingData, toMessage } from '../../http/wire.js';
+import { parseKeepingData, toMessage } from '../../http/parsing.js';
 import type { Message } from '../../postrider.js';
 import type { MessageOptions } from '../../publishing/draft.js';
 import { JsonText } from '../../publishing/json.js';
 import { type Flags, withPostrider } from '../config/connection.js';
 import { Failure, MISUSED } from '../failure.js';
+import { counted, grouped } from '../format.js';
+import { onlyGiven } from '../given.js';
 import { publishLines } from '../lines/publish.js';
 import type { Line } from '../lines/source.js';
-import { counted, grouped, report, warn } from '../output.js';
+import { report, warn } from '../output.js';
 
 interface PublishFlags extends Flags, Omit<MessageOptions, 'headers' | 'secret'> {
   file?: string;
@@ -25,8 +27,7 @@ function headersOf(pairs: string[]): Record<string, string> {
 }
 
 function optionsOf({ key, tenant, delay, at, ttl, priority, replace, queue, header }: PublishFlags): MessageOptions {
-  const all = { key, tenant, delay, at, ttl, priority, replace, queue, headers: header && headersOf(header) };
-  return Object.fromEntries(Object.entries(all).filter(([, value]) => value !== undefined));
+  return onlyGiven({ key, tenant, delay, at, ttl, priority, replace, queue, headers: header && headersOf(header) });
 }
 
 function publishOne(topic: string, json: string, flags: PublishFlags): Promise<void> {

@@ -9,9 +9,10 @@ import { type Logger, Postrider } from '../../index.js';
 import { type Connection, connectionOf, type Flags } from '../config/connection.js';
 import { serverOptions } from '../config/schema.js';
 import { serviceOf } from '../config/service.js';
+import { counted } from '../format.js';
 import { interruption } from '../interruption.js';
 import { listen, stopListening, urlOf } from '../listener.js';
-import { counted, report, warn } from '../output.js';
+import { report, warn } from '../output.js';
 
 interface ServeFlags extends Flags {
   host?: string;

@@ -3,8 +3,9 @@ import type { DeliveryItem } from '../../admin/items.js';
 import { withPostrider } from '../config/connection.js';
 import { Failure, MISUSED } from '../failure.js';
 import { type FilterFlags, filterOf } from '../filter.js';
+import { moment, oneLine, shortened, table } from '../format.js';
 import { sayPage } from '../items.js';
-import { moment, oneLine, say, shortened, table, warn } from '../output.js';
+import { say, warn } from '../output.js';
 
 const MOST = 1000;
 

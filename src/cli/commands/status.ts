@@ -1,9 +1,11 @@
 import type { QueueStatus } from '../../admin/queues.js';
 import type { WorkerStatus } from '../../admin/statistics.js';
+import { state } from '../../http/shapes.js';
 import { type Flags, withPostrider } from '../config/connection.js';
-import { grouped, report, span, table } from '../output.js';
+import { grouped, span, table } from '../format.js';
+import { report } from '../output.js';
 
-const STATES = ['waiting', 'running', 'delivered', 'dead', 'expired', 'cancelled'] as const;
+const STATES = state.options;
 
 function queueLines(queues: QueueStatus[]): string[] {
   if (queues.length === 0) return ['No queue is defined.'];

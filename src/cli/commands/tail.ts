@@ -1,11 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { DeliveryItem } from '../../admin/items.js';
-import { itemJson } from '../../http/wire.js';
+import { itemJson } from '../../http/writing.js';
 import { withPostrider } from '../config/connection.js';
 import { type FilterFlags, filterOf } from '../filter.js';
+import { oneLine } from '../format.js';
 import { interruption } from '../interruption.js';
 import { itemRow } from '../items.js';
-import { oneLine, say, warn } from '../output.js';
+import { say, warn } from '../output.js';
 
 /** The newest deliveries are compared with the last look, since a cursor would miss changes and late commits. */
 const WATCHED = 1000;

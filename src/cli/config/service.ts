@@ -19,7 +19,7 @@ import { serviceOptions } from './schema.js';
 import { sources } from './sources.js';
 
 /** What `serve` runs. */
-export interface Service extends Omit<z.input<typeof serviceOptions>, 'queues' | 'sources'> {
+interface Service extends Omit<z.input<typeof serviceOptions>, 'queues' | 'sources'> {
   queues: Record<string, QueueOptions>;
   handlers: Record<string, Handler | BatchHandler>;
   /** Each starts a source. */

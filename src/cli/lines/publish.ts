@@ -3,8 +3,8 @@ import { PostriderError } from '../../errors.js';
 import { describe } from '../../policy/text.js';
 import type { Message, Postrider } from '../../postrider.js';
 import { Failure } from '../failure.js';
+import { counted } from '../format.js';
 import { interruption } from '../interruption.js';
-import { counted } from '../output.js';
 import { Rehearsal } from './rehearsal.js';
 import { type Line, Source } from './source.js';
 

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { filterFields } from '../../admin/filter.js';
 import { duration, options } from '../../api/check.js';
 import { show } from '../../errors.js';
 import type { DeliveryFilter, DeliveryPage } from '../../index.js';
@@ -6,20 +7,18 @@ import { groupDeadLetters } from '../dead-letters.js';
 import { LIMITS } from '../limits.js';
 import { jsonResponse, numeric, type Operation, operation } from '../operation.js';
 import { Problem } from '../problems.js';
-import { count, deadGroup, instant, item, items, state } from '../shapes.js';
-import { itemJson, pageJson } from '../wire.js';
+import { count, deadGroup, instant, item, items } from '../shapes.js';
+import { itemJson, pageJson } from '../writing.js';
 
 const text = z.string().optional();
 const names = { id: text, messageId: text, queue: text, topic: text, tenant: text, key: text };
-const states = z
-  .union([state, z.array(state)], { error: `Expected one of ${state.options.join(', ')}, or several.` })
-  .optional();
+const { state } = filterFields;
 const times = { since: numeric(instant).optional(), until: numeric(instant).optional() };
-const inQuery = { ...names, ...times, state: states };
+const inQuery = { ...names, ...times, state };
 
 const selection = {
   ...names,
-  state: states,
+  state,
   since: instant.optional(),
   until: instant.optional(),
   ids: z.array(z.string()).max(LIMITS.ids).optional().describe('Any of these deliveries.'),

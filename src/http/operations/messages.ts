@@ -3,13 +3,11 @@ import { duration, unknownName } from '../../api/check.js';
 import type { Message, Postrider, Published } from '../../index.js';
 import { fromBinaryEvent, fromEvent } from '../cloudevents.js';
 import { LIMITS } from '../limits.js';
-import { jsonContent } from '../openapi.js';
+import { jsonContent, PROBLEM } from '../openapi.js';
 import { type Call, jsonResponse, type Operation } from '../operation.js';
+import { parseKeepingData, toMessage } from '../parsing.js';
 import { Problem } from '../problems.js';
-import { data, instant, published } from '../shapes.js';
-import { parseKeepingData, toMessage } from '../wire.js';
-
-const strings = z.record(z.string(), z.string());
+import { data, instant, published, strings } from '../shapes.js';
 
 /** Only for the document: publishing is the hot path, and the engine checks each message itself. */
 const message = z
@@ -76,7 +74,7 @@ export const publish: Operation = {
     responses: {
       200: { description: 'Nothing new: each was published before.', content: jsonContent(oneOrMany(published)) },
       201: { description: 'Stored durably.', content: jsonContent(oneOrMany(published)) },
-      default: { $ref: '#/components/responses/Problem' },
+      default: PROBLEM,
     },
   },
   async answer(call) {

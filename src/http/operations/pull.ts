@@ -5,7 +5,7 @@ import { LIMITS } from '../limits.js';
 import { jsonResponse, type Operation, operation } from '../operation.js';
 import { Problem } from '../problems.js';
 import { items, pulled } from '../shapes.js';
-import { withData } from '../wire.js';
+import { withData } from '../writing.js';
 
 const outcome = z.object({
   receipt: z.string(),

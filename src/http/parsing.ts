@@ -1,10 +1,9 @@
-import type { DeliveryPage } from '../admin/deliveries.js';
 import { PostriderError, show } from '../errors.js';
 import type { Message } from '../postrider.js';
 import { JsonText } from '../publishing/json.js';
 import { LIMITS } from './limits.js';
 
-/** JSON as it travels. A message's `data` is cut out of the text and pasted into it, and never parsed and rewritten. */
+/** Reads requests. A message's `data` is cut out of the text, and never parsed and rewritten. */
 
 const [QUOTE, BACKSLASH, COLON, COMMA] = [34, 92, 58, 44];
 const [OPEN_OBJECT, CLOSE_OBJECT, OPEN_LIST, CLOSE_LIST] = [123, 125, 91, 93];
@@ -92,18 +91,4 @@ export function toMessage(parsed: unknown): Message {
   const message = parsed as Record<string, unknown>;
   for (const name in message) if (message[name] === null) message[name] = undefined;
   return parsed as Message;
-}
-
-/** A record's JSON, with `json` as its `data`. */
-export function withData(record: object, json: string): string {
-  return `${JSON.stringify(record).slice(0, -1)},"data":${json}}`;
-}
-
-/** A listed delivery's JSON. Stored text that is damaged shows only in `json`. */
-export function itemJson({ data, ...item }: { data: unknown; json: string }): string {
-  return withData(item, data === undefined ? 'null' : item.json);
-}
-
-export function pageJson({ items, next }: DeliveryPage): string {
-  return `{"items":[${items.map(itemJson).join(',')}],"next":${JSON.stringify(next ?? null)}}`;
 }

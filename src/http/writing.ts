@@ -1,0 +1,17 @@
+import type { DeliveryPage } from '../admin/deliveries.js';
+
+/** Writes answers. A message's `data` is pasted into the text, and never parsed and rewritten. */
+
+/** A record's JSON, with `json` as its `data`. */
+export function withData(record: object, json: string): string {
+  return `${JSON.stringify(record).slice(0, -1)},"data":${json}}`;
+}
+
+/** A listed delivery's JSON. Stored text that is damaged shows only in `json`. */
+export function itemJson({ data, ...item }: { data: unknown; json: string }): string {
+  return withData(item, data === undefined ? 'null' : item.json);
+}
+
+export function pageJson({ items, next }: DeliveryPage): string {
+  return `{"items":[${items.map(itemJson).join(',')}],"next":${JSON.stringify(next ?? null)}}`;
+}
