@@ -7,7 +7,7 @@ import { checkTopic } from '../policy/names.js';
 import { compile } from '../policy/patterns.js';
 
 /** What relays and sources share, on either broker. */
-export interface BrokerOptions {
+interface BrokerOptions {
   /** The server, with any credentials, or the servers of one cluster. */
   url: string | string[];
   /** This store's name in the mesh: the same in all of its relays and sources, and used by no other store. */
@@ -38,6 +38,12 @@ export interface SourceOptions extends BrokerOptions {
   keyHeader?: string | undefined;
   /** Hears of lost connections. Default: stderr. */
   logger?: Logger | undefined;
+}
+
+/** What a connection needs of the checked options, on either broker. */
+export interface ConnectionSettings extends Pick<BrokerOptions, 'service' | 'client'> {
+  url: string[];
+  timeout: number;
 }
 
 const listOf = <Item extends z.ZodType>(item: Item) =>

@@ -8,7 +8,10 @@ import { expect, type TestContext, test, vi } from 'vitest';
 import { items, memoryLogger } from '../support/post.js';
 import { query, startPostgres } from '../support/postgres.js';
 import { startProxy } from '../support/proxy.js';
+import { numbered } from '../support/scenes.js';
 import { connect } from './connect.mjs';
+
+export { outcomes, range } from '../support/scenes.js';
 
 // These tests spend their time waiting for leases and deadlines.
 vi.setConfig({ maxConcurrency: 24 });
@@ -17,10 +20,8 @@ export const queues = { jobs: { subscribe: 'job' } };
 export const forever = new Promise(() => {});
 
 export const isPostgres = (database) => database.startsWith('postgres:');
-export const range = (length) => Array.from({ length }, (_, n) => n);
 export const sorted = (numbers) => numbers.toSorted((a, b) => a - b);
-export const jobs = (count, options = {}) => range(count).map((data) => ({ topic: 'job', data, ...options }));
-export const outcomes = (item) => item.history.map(({ outcome }) => outcome);
+export const jobs = (count, options = {}) => numbered(count, 'job', options);
 
 /** Waits until `check` stops throwing. */
 export const until = (check, timeout = 45_000) => vi.waitFor(check, { timeout, interval: 50 });

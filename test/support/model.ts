@@ -3,7 +3,7 @@
  * A message's data is its script: what each call of its handler does, with success once the script has run out.
  */
 
-export type Act = 'fail' | 'snooze' | 'giveUp' | 'retryAfter';
+type Act = 'fail' | 'snooze' | 'giveUp' | 'retryAfter';
 
 export const WINDOW = 20;
 export const SNOOZE = 4;

@@ -17,7 +17,7 @@ export const postgresBin = postgresProgram && dirname(realpathSync(postgresProgr
 
 const STOP_SIGNALS = { smart: 'SIGTERM', fast: 'SIGINT', immediate: 'SIGQUIT' } as const;
 
-export interface PostgresOptions {
+interface PostgresOptions {
   /** Server settings over PostgreSQL's own defaults, which are durable. */
   settings?: Record<string, string | number>;
 }

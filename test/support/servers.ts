@@ -74,7 +74,7 @@ export async function runAsServer(program: string, args: string[], cwd: string):
   await promisify(execFile)(program, args, { cwd, ...owner });
 }
 
-export interface ServerOptions {
+interface ServerOptions {
   /** The path of a `scratchFolder`. */
   cwd: string;
   /** Tried until it resolves. */

@@ -3,7 +3,7 @@ import { startCards } from './cards.js';
 import { type Letter, startMail } from './mail.js';
 import { startWarehouse } from './warehouse.js';
 
-export interface Listeners {
+interface Listeners {
   onMail?: (letter: Letter) => unknown;
   onShip?: (order: Order) => void;
 }

@@ -2,20 +2,13 @@ import type * as Amqplib from 'amqplib';
 import { z } from 'zod';
 import { loadClient } from '../client.js';
 import { briefly } from '../farewell.js';
-import { urls } from '../options.js';
+import { type ConnectionSettings, urls } from '../options.js';
 
 /** The most bytes in a routing key, or in the name of an exchange or a queue. */
 export const LONGEST_NAME = 255;
 
 export const url = urls(/^amqps?$/, 'amqp://user:password@localhost:5672');
 export const name = z.string().refine((text) => Buffer.byteLength(text) <= LONGEST_NAME, 'It is over 255 bytes long.');
-
-interface Settings {
-  url: string[];
-  service: string;
-  timeout: number;
-  client?: Record<string, unknown> | undefined;
-}
 
 export type Client = typeof Amqplib;
 
@@ -33,7 +26,7 @@ export interface Session {
 type Prepare = (channel: Amqplib.Channel) => Promise<unknown>;
 
 /** Connects to the first server that answers, and runs `prepare` within the same deadline. */
-export async function connect(client: Client, settings: Settings, prepare?: Prepare): Promise<Session> {
+export async function connect(client: Client, settings: ConnectionSettings, prepare?: Prepare): Promise<Session> {
   let failure: unknown;
   for (const server of settings.url) {
     try {
@@ -48,7 +41,7 @@ export async function connect(client: Client, settings: Settings, prepare?: Prep
 async function connectTo(
   amqp: Client,
   server: URL,
-  { service, timeout, client }: Settings,
+  { service, timeout, client }: ConnectionSettings,
   prepare?: Prepare,
 ): Promise<Session> {
   // The broker's own default takes minutes to notice a dead socket.

@@ -2,7 +2,7 @@ import type * as JetStream from '@nats-io/jetstream';
 import type * as Transport from '@nats-io/transport-node';
 import { z } from 'zod';
 import { loadClient } from '../client.js';
-import { urls } from '../options.js';
+import { type ConnectionSettings, urls } from '../options.js';
 
 const INSTALL = '@nats-io/transport-node@3.4 @nats-io/jetstream@3.4';
 
@@ -11,12 +11,8 @@ export const serverShape = {
   credentials: z.string().min(1).optional(),
 };
 
-interface Settings {
-  url: string[];
+interface Settings extends ConnectionSettings {
   credentials?: string | undefined;
-  service: string;
-  timeout: number;
-  client?: Record<string, unknown> | undefined;
 }
 
 export type Client = Omit<typeof Transport & typeof JetStream, 'default'>;
