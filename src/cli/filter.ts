@@ -1,6 +1,7 @@
 import type { DeliveryFilter } from '../admin/filter.js';
 import { milliseconds } from '../policy/duration.js';
 import type { Flags } from './config/connection.js';
+import { Failure, MISUSED } from './failure.js';
 import { onlyGiven } from './given.js';
 
 /** The flags of a command that takes a filter. */
@@ -11,7 +12,12 @@ export interface FilterFlags extends Flags, Omit<DeliveryFilter, 'since' | 'unti
 
 /** A date is left for the engine to read, and anything else is a time ago. */
 function timeOf(text: string | undefined, flag: string): string | number | undefined {
-  return text === undefined || /^\d{4}-/.test(text) ? text : Math.max(0, Date.now() - milliseconds(text, flag));
+  if (text === undefined || /^\d{4}-/.test(text)) return text;
+  try {
+    return Math.max(0, Date.now() - milliseconds(text));
+  } catch {
+    throw new Failure(`${flag} takes a time such as 2030-01-02T03:04:05Z, or a time ago such as 2h.`, MISUSED);
+  }
 }
 
 export function filterOf(flags: FilterFlags): DeliveryFilter {

@@ -132,6 +132,16 @@ onSqlite("the operator's commands", (store) => {
     expect(await ended).toMatchObject({ code: 0, stdout: expect.not.stringContaining('A1') });
   });
 
+  test('a flag that cannot apply is never passed over', async () => {
+    const { postrider } = await troubled(store);
+    expect(await postrider('show', 'A1', '--key', 'A2')).toMatchObject({ code: 1, stdout: '' });
+    expect(await postrider('publish', 'order/paid', '1', '--from-line', '3')).toMatchObject({ code: 2, stdout: '' });
+    expect(await postrider('list', '--since', 'yesterday')).toMatchObject({
+      code: 2,
+      stderr: expect.stringContaining('--since takes a time'),
+    });
+  });
+
   test('tail ends quietly when its reader has gone', async () => {
     const { post, database } = await troubled(store);
     const { prints, child, ended } = start(['tail', '--json', '-d', database]);

@@ -71,6 +71,9 @@ function publishFile(topic: string | undefined, file: string, flags: PublishFlag
 export async function publish(topic: string | undefined, json: string | undefined, flags: PublishFlags): Promise<void> {
   const file = flags.file ?? (topic === undefined && !process.stdin.isTTY ? '-' : undefined);
   if (flags.idempotencyKey === '') throw new Failure('--idempotency-key is empty. Is a variable unset?', MISUSED);
+  if (flags.fromLine !== undefined && (file === undefined || flags.fromLine < 1)) {
+    throw new Failure('--from-line goes with JSON Lines, whose first is line 1.', MISUSED);
+  }
   if (file !== undefined && json === undefined) return publishFile(topic, file, flags);
   if (file === undefined && json !== undefined) return publishOne(topic!, json, flags);
   throw new Failure(

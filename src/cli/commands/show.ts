@@ -34,17 +34,22 @@ function story(items: DeliveryItem[]): string[] {
   });
 }
 
+/** A key may look like an id, and then the key wins. No reading may overrule a flag. */
+function readings(reference: string | undefined, filter: DeliveryFilter): DeliveryFilter[] {
+  if (reference === undefined) return [filter];
+  return (['key', 'messageId', 'id'] as const)
+    .filter((field) => (filter[field] ?? reference) === reference)
+    .map((field) => ({ ...filter, [field]: reference }));
+}
+
 export async function show(reference: string | undefined, flags: FilterFlags): Promise<void> {
   const filter = filterOf(flags);
   if (reference === undefined && Object.keys(filter).length === 0) {
     throw new Failure("Give a key, a message's id or a delivery's id.", MISUSED);
   }
-  // A key may look like an id. The key wins, and --message-id or --id says otherwise.
-  const readings: DeliveryFilter[] =
-    reference === undefined ? [{}] : [{ key: reference }, { messageId: reference }, { id: reference }];
   await withPostrider(flags, async (post) => {
-    for (const reading of readings) {
-      const { items, next } = await post.deliveries.list({ ...filter, ...reading, limit: MOST, order: 'newest' });
+    for (const reading of readings(reference, filter)) {
+      const { items, next } = await post.deliveries.list({ ...reading, limit: MOST, order: 'newest' });
       if (items.length === 0) continue;
       items.reverse();
       if (flags.json) sayPage(items, next);
