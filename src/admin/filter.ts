@@ -43,7 +43,7 @@ export const filterFields = {
 };
 
 const filterOptions = options(filterFields);
-export type CheckedFilter = z.output<typeof filterOptions>;
+type CheckedFilter = z.output<typeof filterOptions>;
 
 /** A forgotten variable must never widen a filter. */
 export function refuseUndefined(given: object): void {

@@ -4,7 +4,7 @@ import { route, wakeFor } from '../publishing/routing.js';
 import type { Snag } from '../store/records.js';
 import { WakeList } from '../store/wakes.js';
 
-export interface Settling {
+interface Settling {
   /** Clean results first. Either all of the others have a dead letter, or none has. */
   results: Result[];
   close: string[];

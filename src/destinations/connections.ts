@@ -1,5 +1,5 @@
 /** One use of a pool. */
-export interface Loan<Pool> {
+interface Loan<Pool> {
   readonly pool: Pool;
   users: number;
 }

@@ -1,6 +1,6 @@
 import { PostriderError, show } from '../errors.js';
 import type { Message } from '../postrider.js';
-import { JsonText } from '../publishing/json.js';
+import { faultOfJson, JsonText } from '../publishing/json.js';
 import { LIMITS } from './limits.js';
 
 /** Reads requests. A message's `data` is cut out of the text, and never parsed and rewritten. */
@@ -54,9 +54,7 @@ function parse(text: string, original = text): unknown {
   } catch (error) {
     // Positions in the complaint must be those of the caller's own text.
     if (original !== text) parse(original);
-    // V8 quotes the text near the mistake, which may be a secret.
-    const reason = (error as Error).message.replace(/, (\.\.\.)?".*/s, '');
-    throw new PostriderError('INVALID_DATA', `This is not valid JSON: ${reason}.`);
+    throw new PostriderError('INVALID_DATA', `This is not valid JSON: ${faultOfJson(error)}.`);
   }
 }
 

@@ -101,13 +101,18 @@ export function pathText(path: readonly PropertyKey[]): string {
   return steps.join('') + (path.length > 8 ? '…' : '');
 }
 
+/** The parser's complaint, less the text near the mistake, which it quotes and which may be a secret. */
+export function faultOfJson(error: unknown): string {
+  return (error as Error).message.replace(/, (\.\.\.)?".*/s, '');
+}
+
 function parse({ text }: JsonText, name: string): unknown {
   if (text.length > LARGEST_MESSAGE) throw tooLarge(name);
   try {
     if (!text.isWellFormed()) throw new Error('it holds a broken character');
     return JSON.parse(text);
   } catch (error) {
-    throw new PostriderError('INVALID_DATA', `${name} is not valid JSON: ${(error as Error).message}.`);
+    throw new PostriderError('INVALID_DATA', `${name} is not valid JSON: ${faultOfJson(error)}.`);
   }
 }
 

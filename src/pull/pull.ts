@@ -58,15 +58,20 @@ const claimOptions = options({
 });
 const extendOptions = options({ lease });
 const receiptList = z.array(z.string()).max(1000);
+/** @internal */
+export const outcomeShape = {
+  receipt: z.string(),
+  outcome: z.enum(['ack', 'fail', 'give-up', 'snooze']),
+  error: z.string().optional(),
+  note: z.string().optional(),
+  wait: duration.optional(),
+};
 const outcomeList = z
   .array(
-    options({
-      receipt: z.string(),
-      outcome: z.enum(['ack', 'fail', 'give-up', 'snooze']),
-      error: z.string().optional(),
-      note: z.string().optional(),
-      wait: duration.optional(),
-    }).refine(({ outcome, wait }) => outcome !== 'snooze' || wait !== undefined, 'A snooze needs a wait.'),
+    options(outcomeShape).refine(
+      ({ outcome, wait }) => outcome !== 'snooze' || wait !== undefined,
+      'A snooze needs a wait.',
+    ),
   )
   .max(1000);
 

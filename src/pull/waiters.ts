@@ -4,7 +4,7 @@ import { POLL_NOW } from '../store/wakes.js';
 
 const POLL_EVERY = 300;
 
-export interface Waiter {
+interface Waiter {
   /** Waits until another round is worth making. False once the consumer's wait is over. */
   rest(retryIn: number): Promise<boolean>;
   leave(): void;

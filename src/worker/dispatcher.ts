@@ -14,7 +14,7 @@ import { Stock } from './stock.js';
 import type { Task } from './task.js';
 import { Upkeep } from './upkeep.js';
 
-export interface DispatchOptions {
+interface DispatchOptions {
   fair: number;
   burst: number;
   lease: number;

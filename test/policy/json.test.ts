@@ -4,6 +4,10 @@ import { encode, JsonText } from '../../src/publishing/json.js';
 
 const runs = { seed: 1, numRuns: 1000 };
 
+test('bad JSON text is refused without being quoted', () => {
+  expect(() => encode(new JsonText('{"password":hunter2}'), 'data')).toThrow(/^data is not valid JSON: (?!.*hunter2)/);
+});
+
 test('every JSON value is accepted, as a value and as text', () => {
   const property = fc.property(fc.json({ stringUnit: 'binary' }), (text) => {
     expect(encode(JSON.parse(text), 'data')).toBe(text);

@@ -8,7 +8,6 @@ import { Empty, Loaded, Panel } from '../parts/panel.js';
 import { Table } from '../parts/table.js';
 import { link, submitTo, type ViewProps } from '../route.js';
 import { useSession } from '../session.js';
-import { useUnrouted } from '../unrouted.js';
 
 const listed = (patterns: unknown): string[] => [patterns ?? []].flat() as string[];
 
@@ -64,7 +63,7 @@ function routes(queues: Queue[]): { pattern: string; targets: JSX.Element[] }[] 
 }
 
 export function Routing({ params }: ViewProps): JSX.Element {
-  const unrouted = useUnrouted().value ?? [];
+  const unrouted = useAnswer('statistics/unrouted').value?.items ?? [];
   return (
     <>
       <form class="filters" onSubmit={submitTo('routing')}>

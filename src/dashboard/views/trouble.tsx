@@ -1,10 +1,10 @@
 import type { JSX } from 'preact';
 import type { Answers, Queue, Worker } from '../answers.js';
 import { counted, sum } from '../format.js';
+import { useAnswer } from '../live.js';
 import { Loaded } from '../parts/panel.js';
 import { link } from '../route.js';
 import { useSession } from '../session.js';
-import { useUnrouted } from '../unrouted.js';
 
 interface Worry {
   tone: 'dead' | 'paused';
@@ -67,9 +67,12 @@ function worries(queues: Queue[], workers: Worker[], unrouted: Answers['statisti
 /** What needs somebody's attention, each leading to the view that helps. */
 export function Trouble(): JSX.Element {
   const { queues, workers } = useSession();
-  const unrouted = useUnrouted();
+  const unrouted = useAnswer('statistics/unrouted');
   const value =
-    queues.value && workers.value && unrouted.value && worries(queues.value.items, workers.value.items, unrouted.value);
+    queues.value &&
+    workers.value &&
+    unrouted.value &&
+    worries(queues.value.items, workers.value.items, unrouted.value.items);
   return (
     <Loaded from={{ value, error: workers.error ?? unrouted.error }}>
       {(all) => (

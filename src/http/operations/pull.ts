@@ -1,19 +1,14 @@
 import { z } from 'zod';
 import { duration, options } from '../../api/check.js';
 import type { PullOutcome } from '../../index.js';
+import { outcomeShape } from '../../pull/pull.js';
 import { LIMITS } from '../limits.js';
 import { jsonResponse, type Operation, operation } from '../operation.js';
 import { Problem } from '../problems.js';
 import { items, pulled } from '../shapes.js';
 import { withData } from '../writing.js';
 
-const outcome = z.object({
-  receipt: z.string(),
-  outcome: z.enum(['ack', 'fail', 'give-up', 'snooze']),
-  error: z.string().optional(),
-  note: z.string().optional(),
-  wait: duration.optional(),
-});
+const outcome = z.object(outcomeShape);
 const results = (good: string): z.ZodType => z.object({ results: z.array(z.enum([good, 'cancelled', 'lost'])) });
 
 /** Runs `wait` with a signal that follows the others. `AbortSignal.any` would leak on one that outlives the request. */

@@ -6,7 +6,7 @@ import type { Session } from './session.js';
 /** An ordered key: its queue, tenant and key. */
 export type Key = [queue: number, tenant: string, key: string];
 
-export interface Ending extends Pick<Outcome, 'message' | 'queue' | 'state' | 'attempts' | 'trail' | 'token'> {}
+interface Ending extends Pick<Outcome, 'message' | 'queue' | 'state' | 'attempts' | 'trail' | 'token'> {}
 
 const OF_KEY = 'key = ? and tenant = ? and queue = ?';
 
