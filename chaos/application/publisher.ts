@@ -8,6 +8,8 @@ import { hasCode, open, orders, record } from './process.js';
 
 const CALLERS = 4;
 const LARGEST_BATCH = 40;
+/** Long enough to be sent in parts. */
+const LONG_LIST = [300, 500] as const;
 /** How much of a stall is made up for afterwards. */
 const CATCH_UP = 10_000;
 
@@ -66,7 +68,7 @@ async function publish(batch: string, size: number, random: Random): Promise<voi
 async function call(caller: string): Promise<void> {
   const random = new Random(`${orders.seed} ${caller}`);
   for (let n = 1, dueAt = Date.now(); !process.stdin.closed; n++) {
-    const size = random.between(1, LARGEST_BATCH);
+    const size = random.percent(3) ? random.between(...LONG_LIST) : random.between(1, LARGEST_BATCH);
     await publish(`${caller}${n}`, size, random);
     dueAt = Math.max(dueAt, Date.now() - CATCH_UP) + (size * CALLERS * 1000) / orders.rate;
     await sleep(Math.max(0, dueAt - Date.now()));
