@@ -16,6 +16,8 @@ export type Entry =
   | { is: 'end'; call: number; outcome: Outcome }
   /** Postrider has said that an attempt's outcome is stored. */
   | { is: 'stored'; id: string }
+  /** Postrider has said that it keeps a delivery as dead. */
+  | { is: 'dead'; id: string }
   /** Bytes. The heap is measured only just after a full collection. */
   | { is: 'memory'; rss: number; heap?: number };
 

@@ -23,7 +23,7 @@ function spread(samples: Recovery[]): string {
 }
 
 function describe(verdict: Verdict): string[] {
-  const { batches, deliveries, faults, duplicates, violations } = verdict;
+  const { batches, deliveries, faults, duplicates, convicts, violations } = verdict;
   const messages = (wanted: (batch: (typeof batches)[number]) => boolean) =>
     count(batches.filter(wanted).reduce((sum, { scripts }) => sum + scripts.length, 0));
   return [
@@ -34,6 +34,7 @@ function describe(verdict: Verdict): string[] {
     `Faults: ${tally(faults.map(({ kind }) => kind))}`,
     `Duplicates: ${tally(duplicates.map(({ cause }) => cause?.kind ?? 'unexplained'))}`,
     `Duplicates of an attempt that had finished: ${count(duplicates.filter(({ earlier }) => isFinal(earlier)).length)}`,
+    `Kept as dead, after faults cut five attempts in a row: ${count(convicts.size)}`,
     ...Object.entries(recoveries(verdict))
       .filter(([, all]) => all.length > 0)
       .map(

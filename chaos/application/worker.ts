@@ -48,6 +48,7 @@ function watchMemory(collect: () => void): void {
 
 if (globalThis.gc) watchMemory(globalThis.gc);
 for (const event of ['delivered', 'failed'] as const) post.on(event, ({ id }) => record({ is: 'stored', id }));
+post.on('dead', ({ id }) => record({ is: 'dead', id }));
 post.work(Object.fromEntries(Object.keys(queues).map((name) => [name, handle])));
 
 await dismissed;

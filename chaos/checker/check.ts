@@ -1,25 +1,29 @@
 import type { Evidence } from '../evidence.js';
 import { REMINDER_DELAY, RETRY_DELAY } from '../workload.js';
 import { type Duplicate, duplicatesOf } from './duplicates.js';
-import { groupBy, type History, historyOf, isFinal, isRetry } from './history.js';
+import { type Delivery, groupBy, type History, historyOf, isFinal, isRetry } from './history.js';
 import { disorder } from './order.js';
+import { convicted } from './suspects.js';
 
 /** The evidence, and what has been worked out from it. */
 export interface Case extends Evidence, History {
   duplicates: Duplicate[];
+  convicts: Set<Delivery>;
 }
 
 /** Each property gives its violations. */
 const PROPERTIES = {
-  *'every committed message is delivered'({ deliveries, batches, orders, payments }: Case) {
+  *'every committed message is delivered'({ deliveries, batches, orders, payments, convicts }: Case) {
     const [ordered, paid] = [new Set(orders), new Set(payments)];
     for (const { name, joined, committed } of batches) {
       if (joined && committed && !ordered.has(name)) yield `the database lost the commit of ${name}`;
     }
-    for (const { name, batch, queue, script, attempts } of deliveries) {
+    for (const delivery of deliveries) {
+      const { name, batch, queue, script, attempts } = delivery;
       // A worker can die between committing its effect and logging that it has.
       const done = attempts.some(isFinal) || (queue === 'ledger' && paid.has(script.ref));
-      if (batch.committed && !done) yield `${name} was lost after ${attempts.length} attempts`;
+      if (batch.committed && !done && !convicts.has(delivery))
+        yield `${name} was lost after ${attempts.length} attempts`;
     }
   },
 
@@ -49,12 +53,13 @@ const PROPERTIES = {
     }
   },
 
-  *'effects happen exactly once'({ deliveries, payments }: Case) {
+  *'effects happen exactly once'({ deliveries, payments, convicts }: Case) {
     const effects = groupBy(payments, (ref) => ref);
-    for (const { name, batch, queue, script } of deliveries) {
+    for (const delivery of deliveries) {
+      const { name, batch, queue, script } = delivery;
       if (queue !== 'ledger') continue;
       const count = effects.get(script.ref)?.length ?? 0;
-      if (count !== Number(batch.committed)) yield `${name} had ${count} effects`;
+      if (count !== Number(batch.committed && !convicts.has(delivery))) yield `${name} had ${count} effects`;
       effects.delete(script.ref);
     }
     for (const ref of effects.keys()) yield `${ref} had an effect, and is no payment`;
@@ -85,7 +90,7 @@ export interface Verdict extends Case {
 export function check(evidence: Evidence): Verdict {
   const history = historyOf(evidence);
   const duplicates = history.deliveries.flatMap((delivery) => [...duplicatesOf(delivery, evidence.faults)]);
-  const facts = { ...evidence, ...history, duplicates };
+  const facts = { ...evidence, ...history, duplicates, convicts: convicted(history.deliveries, evidence) };
   const properties = Object.keys(PROPERTIES) as Property[];
   const found = properties.map((property) => [property, [...PROPERTIES[property](facts)]]);
   const violations: Verdict['violations'] = Object.fromEntries(found);

@@ -42,6 +42,23 @@ judges('losses', [
   ['half of an unconfirmed batch', pair({ answer: 'unknown', joined: false }).handle(100, 'a'), DELIVERED],
 ]);
 
+/** Each attempt is on a worker of its own, which is killed under it unless it is the one `spared`. */
+function cutShort(times, spared = -1) {
+  const specimen = published();
+  for (let n = 0; n < times; n++) {
+    specimen.handle(20_000 * n, 'a', { worker: `w${n + 3}`, outcome: null });
+    if (n !== spared) specimen.strike('kill', `w${n + 3}`, 20_000 * n + 5);
+  }
+  return specimen;
+}
+
+judges('suspects', [
+  ['one that is dead after five kills', cutShort(5).bury(100_000, 'a')],
+  ['one that is gone after five kills', cutShort(5), DELIVERED],
+  ['one that is dead after four kills', cutShort(4).bury(100_000, 'a'), DELIVERED],
+  ['one that is dead though its last attempt met no fault', cutShort(5, 4).bury(100_000, 'a'), DELIVERED],
+]);
+
 judges('rollbacks', [
   ['a rolled-back message that never ran', published({}, { answer: 'rolled back' })],
   ['a rolled-back message that ran', published({}, { answer: 'rolled back' }).handle(100, 'a'), ROLLED_BACK],

@@ -31,6 +31,11 @@ export class Specimen implements Evidence {
     return this;
   }
 
+  bury(at, ref) {
+    this.#write('w2', { at, is: 'dead', id: `${ref}-mail` });
+    return this;
+  }
+
   /** With no victim, it hits the database. */
   strike(kind, victim, from, until = from) {
     this.faults.push({ kind, victims: victim ? [victim] : [], database: !victim, from, until });
