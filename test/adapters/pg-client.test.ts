@@ -1,8 +1,10 @@
 import pg from 'pg';
 import { expect, onTestFinished, test } from 'vitest';
 import { caller } from '../support/caller.js';
+import { pgbouncerProgram, startPgBouncer } from '../support/pgbouncer.js';
 import { items, open } from '../support/post.js';
-import { numbered, queuesNamed } from '../support/scenes.js';
+import { numbered, queuesNamed, range } from '../support/scenes.js';
+import { installed } from '../support/servers.js';
 import { onPostgres } from '../support/stores.js';
 
 onPostgres("a caller's pg client", (store) => {
@@ -29,6 +31,30 @@ onPostgres("a caller's pg client", (store) => {
       );
     },
   );
+
+  test.each(['discard all', 'deallocate all'])('goes on publishing after %s', async (forget) => {
+    const { post, tx } = await begin({});
+    for (const n of range(8)) {
+      await post.publish('a', n, { tx });
+      await tx.query('commit');
+      if (n % 3 === 2) await tx.query(forget);
+      await tx.query('begin');
+    }
+    expect((await items(post)).map(({ data }) => data)).toEqual(range(8));
+    expect((await tx.query('table pg_prepared_statements')).rowCount).toBe(1);
+  });
+
+  test.skipIf(!installed(pgbouncerProgram, 'pgbouncer'))('prepares nothing behind PgBouncer', async () => {
+    const { post, database } = await open(store, { queues: queuesNamed(['a']) });
+    const bouncer = await startPgBouncer(database, { default_pool_size: 1 });
+    onTestFinished(() => bouncer.destroy());
+    const { tx, sql } = await caller(store, bouncer.url);
+    await sql('BEGIN');
+    for (const n of range(3)) await post.publish('a', n, { tx });
+    expect((await tx.query('table pg_prepared_statements')).rowCount).toBe(0);
+    await sql('COMMIT');
+    expect(await items(post)).toHaveLength(3);
+  });
 
   test('whose query_timeout ends a publish does not take the late answer for the next one', async () => {
     const { post, database, tx } = await begin({});

@@ -10,7 +10,7 @@ const QUIET = 30;
 /** Otherwise it goes by itself, with nothing to flush, once in this many milliseconds at most. */
 const SPACING = 6;
 /** Under a steady stream, workers are polling eagerly anyway, so lanes that they have just heard of can wait longer. */
-const STREAM = { publishes: 5, spacing: 60 };
+const STREAM = { publishes: 5, spacing: 100 };
 /** A transaction that stays open longer than this is left to polling. */
 const WATCH_FOR = 2000;
 const PATIENCE = { deadline: 3000, retryFor: 0 };
@@ -47,9 +47,8 @@ export class Announcer {
 
   /** After a quiet spell, gives a notification for a publish to send with its own commit, which is quickest. */
   ride(wake: Wake, heardHere: boolean): [channel: string, payload: string] | null {
-    const now = performance.now();
-    if (this.#timer || now - this.#lastSent < QUIET) return null;
-    this.#lastSent = now;
+    if (this.#timer || performance.now() - this.#lastSent < QUIET) return null;
+    this.#lastSent = performance.now();
     return [this.#channel, this.#payload(wake, heardHere)];
   }
 

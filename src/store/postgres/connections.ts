@@ -130,7 +130,7 @@ export class Connections {
   }
 
   async #perform<T>(client: pg.Client, deadline: number, begin: boolean, work: Work<T>): Promise<T> {
-    const run: Run = (sql, argument) => execute(client, deadline, sql, argument).then(([result = '']) => result);
+    const run: Run = (sql, argument) => execute(client, deadline, sql, argument);
     this.#needsBegin ??=
       (await run(`select current_setting('default_transaction_isolation') <> 'read committed' or ${NOT_DURABLE}`)) ===
       't';

@@ -2,7 +2,7 @@ import type pg from 'pg';
 import type { PgClient, PostgresTransaction, Transaction } from '../../api/transaction.js';
 import { PostriderError } from '../../errors.js';
 import type { Eventually } from '../../eventually.js';
-import { Statement } from './statement.js';
+import { Borrowed } from './borrowed.js';
 
 function refuse(reason: string): never {
   throw new PostriderError('INVALID_TRANSACTION', reason);
@@ -27,20 +27,6 @@ function byQuery(client: PgClient): PostgresTransaction {
   };
 }
 
-/** A business transaction is about 5% quicker so. Native and pipelined clients take no such statement. */
-function byStatement(client: pg.Client): PostgresTransaction {
-  return {
-    call: (before, argument, after) =>
-      new Promise((resolve, reject) => {
-        client.query(
-          new Statement(`${before}$1${after}`, argument, (error, results) =>
-            error ? reject(error) : resolve(results[0]!),
-          ),
-        );
-      }),
-  };
-}
-
 /** The caller's transaction in the one shape that statements need. */
 export function transactionOf(tx: Transaction, s: string): Eventually<PostgresTransaction> {
   if ('totalCount' in tx) {
@@ -53,5 +39,6 @@ export function transactionOf(tx: Transaction, s: string): Eventually<PostgresTr
   // Older releases of pg do not tell, and a BEGIN may still be on its way.
   if ((tx as Partial<pg.Client>).getTransactionStatus?.() !== 'T') return probe(tx, s).then(() => byQuery(tx));
   const { connection, pipeline } = tx as Partial<pg.Client> & { pipeline?: boolean };
-  return connection && !pipeline ? byStatement(tx as pg.Client) : byQuery(tx);
+  // Native and pipelined clients take only pg's own kind of query.
+  return connection && !pipeline ? Borrowed.of(tx as pg.Client) : byQuery(tx);
 }

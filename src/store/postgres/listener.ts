@@ -8,7 +8,7 @@ const LONGEST_PAUSE = 5000;
 
 /** Whether a pooler lends out sessions by the transaction. LISTEN would then stick to one that others use. */
 async function isPooled(client: pg.Client, config: pg.ClientConfig): Promise<boolean> {
-  const backend = (of: pg.Client): Promise<string> => execute(of, 5000, 'select pg_backend_pid()').then(String);
+  const backend = (of: pg.Client): Promise<string> => execute(of, 5000, 'select pg_backend_pid()');
   const first = await backend(client);
   if (first === String((client as { processID?: number }).processID)) return false;
   // Something stands in between. If it gives each client a session of its own, two never share one or change theirs.

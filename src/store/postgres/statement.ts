@@ -6,10 +6,17 @@ import type { Series } from '../store.js';
 const SLOWEST_UPLOAD = 500;
 
 type Arguments = string | Series<string, string> | undefined;
-type Callback = (error: Error | null, results: string[]) => void;
+/** A row, as text. */
+export type Fields = (string | null)[];
+type Callback = (error: Error | null, rows: Fields[]) => void;
+
+function parseUnnamed(connection: pg.Connection, text: string): string {
+  connection.parse({ name: '', text, types: [] }, true);
+  return '';
+}
 
 /**
- * A query for a `pg` client that gives the first column of each row, as text, and so spares describing and parsing a
+ * A query for a `pg` client that gives its rows as text, and so spares describing and parsing a
  * result. With a series of arguments it runs once for each, in one transaction and one round trip.
  */
 export class Statement {
@@ -18,10 +25,12 @@ export class Statement {
   readonly name = '';
   /** `pg` and its tracers replace this with their own. */
   callback: Callback;
+  /** Readies the server for the text, and gives the name by which to run it. */
+  parse = parseUnnamed;
   /** How many characters of arguments have been sent. */
   size = 0;
   readonly #given: Arguments;
-  readonly #results: string[] = [];
+  readonly #rows: Fields[] = [];
 
   constructor(text: string, given: Arguments, callback: Callback) {
     this.text = text;
@@ -38,11 +47,11 @@ export class Statement {
     // A user's own kind of socket may have no cork.
     const stream: Partial<Duplex> = connection.stream;
     stream.cork?.();
-    connection.parse({ name: this.name, text: this.text, types: [] }, true);
-    if (typeof given === 'string') this.#run(connection, given);
+    const name = this.parse(connection, this.text);
+    if (typeof given === 'string') this.#run(connection, name, given);
     else {
       for (const argument of given) {
-        this.#run(connection, argument);
+        this.#run(connection, name, argument);
         connection.flush();
         stream.uncork?.();
         stream.cork?.();
@@ -54,10 +63,9 @@ export class Statement {
 
   handleRowDescription(): void {}
 
-  handleDataRow({ fields }: { fields: (string | null)[] }): void {
-    const result = fields[0] ?? '';
-    if (typeof this.#given === 'object') this.#given.answer(this.#results.length, result);
-    this.#results.push(result);
+  handleDataRow({ fields }: { fields: Fields }): void {
+    if (typeof this.#given === 'object') this.#given.answer(this.#rows.length, fields[0]!);
+    this.#rows.push(fields);
   }
 
   handleCommandComplete(): void {}
@@ -67,25 +75,25 @@ export class Statement {
   }
 
   handleReadyForQuery(): void {
-    this.callback(null, this.#results);
+    this.callback(null, this.#rows);
   }
 
-  #run(connection: pg.Connection, argument: string): void {
-    connection.bind({ values: [argument] }, true);
+  #run(connection: pg.Connection, statement: string, argument: string): void {
+    connection.bind({ statement, values: [argument] }, true);
     connection.execute({}, true);
     this.size += argument.length;
   }
 }
 
-/** Runs a statement, destroying the socket if no answer comes in time: a dead one would wait for ever. */
-export function execute(client: pg.Client, deadline: number, text: string, given?: Arguments): Promise<string[]> {
+/** Gives the first column of the first row. It destroys a socket that does not answer in time, which might never. */
+export function execute(client: pg.Client, deadline: number, text: string, given?: Arguments): Promise<string> {
   return new Promise((resolve, reject) => {
     let check: NodeJS.Immediate | undefined;
-    const statement = new Statement(text, given, (error, results) => {
+    const statement = new Statement(text, given, (error, rows) => {
       clearTimeout(timer);
       clearImmediate(check);
       if (error) reject(error);
-      else resolve(results);
+      else resolve(rows[0]?.[0] ?? '');
     });
     const giveUp = (): void => void client.connection.stream.destroy(new Error(`no answer within ${deadline} ms`));
     let timer = setTimeout(() => {

@@ -1,10 +1,10 @@
-import type { PostgresTransaction } from '../../api/transaction.js';
 import { PostriderError } from '../../errors.js';
 import { type CatalogChanges, contends, type Outcome, type Publication, type Stored, type Wake } from '../records.js';
 import type { Cancelled, Filter } from '../reports.js';
 import { Contended, type Joined, type Series } from '../store.js';
 import { CANCELLED, POLL_NOW } from '../wakes.js';
 import type { Announcer } from './announcer.js';
+import type { Preparing } from './borrowed.js';
 import { type Connections, WRITE } from './connections.js';
 import { decodeStored, encodeParts, encodePublication } from './encoding.js';
 import { matching } from './filter.js';
@@ -49,12 +49,12 @@ export async function publishParts(
 
 /** Writes in a caller's transaction, or, with `own`, in the store's own single statements. */
 export class PostgresWrites implements Joined {
-  readonly #tx: PostgresTransaction;
+  readonly #tx: Preparing;
   readonly #site: Site;
   readonly #announcer: Announcer;
   readonly #own: boolean;
 
-  constructor(tx: PostgresTransaction, site: Site, announcer: Announcer, own: boolean) {
+  constructor(tx: Preparing, site: Site, announcer: Announcer, own: boolean) {
     this.#tx = own ? tx : { call: (...parts) => tx.call(...parts).catch(explainMissing) };
     this.#site = site;
     this.#announcer = announcer;
@@ -78,8 +78,9 @@ export class PostgresWrites implements Joined {
     const lockTimeout = this.#own ? (locks ? KEY_WAIT : TABLE_WAIT) : null;
     const notification = this.#announcer.ride(wake, this.#own);
     const request = encodePublication(publication, { store, now: now(), lockTimeout, notification });
-    const append = publication.messages.length === 1 && !locks ? 'append_one' : 'append';
-    const text = refuseForeign(await this.#tx.call(`select ${s}.${append}(`, request, '::text) as result'));
+    const lone = publication.messages.length === 1 && !locks;
+    const append = lone ? 'append_one' : 'append';
+    const text = refuseForeign(await this.#tx.call(`select ${s}.${append}(`, request, '::text) as result', lone));
     if (text === 'stale') return text;
     const stored = decodeStored(text);
     if (this.#own) this.#announcer.announce(wake, notification !== null);

@@ -1,0 +1,62 @@
+import { randomUUID } from 'node:crypto';
+import type pg from 'pg';
+import type { PostgresTransaction } from '../../api/transaction.js';
+import { type Fields, Statement } from './statement.js';
+
+/** Two copies of this package must not run each other's statement. */
+const NAME = `postrider-${randomUUID()}`;
+const FORGETS = /^(DISCARD ALL|DEALLOCATE)/;
+
+/** A transaction that can be told which of its statements is worth preparing. */
+export interface Preparing extends PostgresTransaction {
+  call(before: string, argument: string, after: string, prepare?: boolean): Promise<string>;
+}
+
+/** The caller's `pg` client. It keeps one statement prepared, unless a pooler stands in between. */
+export class Borrowed implements Preparing {
+  static readonly #known = new WeakMap<pg.Client, Borrowed>();
+  readonly #client: pg.Client & { processID?: number };
+  #direct: boolean | undefined;
+  #prepared: string | undefined;
+
+  private constructor(client: pg.Client) {
+    this.#client = client;
+    client.connection.on('commandComplete', ({ text }: { text: string }) => {
+      if (text[0] === 'D' && FORGETS.test(text)) this.#prepared = undefined;
+    });
+  }
+
+  static of(client: pg.Client): Borrowed {
+    const borrowed = Borrowed.#known.get(client);
+    if (!borrowed) Borrowed.#known.set(client, new Borrowed(client));
+    return borrowed ?? Borrowed.of(client);
+  }
+
+  call(before: string, argument: string, after: string, prepare = false): Promise<string> {
+    // A pooler makes up the process id that it gives its clients.
+    const probing = prepare && this.#direct === undefined;
+    const text = `${before}$1${after}${probing ? ', pg_backend_pid()' : ''}`;
+    return new Promise((resolve, reject) => {
+      const statement = new Statement(text, argument, (error, rows) => {
+        if (error) {
+          this.#prepared = undefined;
+          return reject(error);
+        }
+        const [result, backend] = rows[0] as Fields;
+        if (probing) this.#direct = backend === String(this.#client.processID);
+        resolve(result!);
+      });
+      if (prepare && this.#direct) statement.parse = this.#parseOnce;
+      this.#client.query(statement);
+    });
+  }
+
+  readonly #parseOnce: Statement['parse'] = (connection, text) => {
+    if (this.#prepared !== text) {
+      connection.close({ type: 'S', name: NAME }, true);
+      connection.parse({ name: NAME, text, types: [] }, true);
+      this.#prepared = text;
+    }
+    return NAME;
+  };
+}
