@@ -41,8 +41,8 @@ function deliveries(first: number, last: number): string {
     `insert into ${p}ended (message, queue, state, due, ended_at, attempts, had_secret, trail)
       select m.id, q.id, '${state}', due, due, 1, false, ${trail} ${rows} and m.id % 100 ${which}`;
   const death = `'{"history":[{"at":' || due || ',"outcome":"dead","error":"Answered ' || (500 + m.id % 7) || '"}]}'`;
-  const receipts = `insert into ${p}receipts (bucket, ended_at, queue, messages, dues)
-    select m.id >> 6, max(due), q.id, array_agg(m.id), array_agg(due) ${rows} and m.id % 100 > 0 group by 1, 3`;
+  const receipts = `insert into ${p}receipts (bucket, ended_at, queue, had_secret, messages, dues)
+    select m.id >> 6, max(due), q.id, false, array_agg(m.id), array_agg(due) ${rows} and m.id % 100 > 0 group by 1, 3`;
   return `${ended('dead', death, '= 0')}; ${onPostgres ? receipts : ended('delivered', 'null', '> 0')}`;
 }
 
