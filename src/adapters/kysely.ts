@@ -1,5 +1,6 @@
+import { running } from '../api/running.js';
 import type { AsyncSqliteTransaction, PostgresTransaction, SqliteDatabase } from '../api/transaction.js';
-import { assertOpen, running } from './statement.js';
+import { assertOpen } from './statement.js';
 
 /** What Kysely hands to the callback of `db.transaction().execute`, or gives from `db.startTransaction().execute()`. */
 export interface KyselyTransaction {

@@ -1,5 +1,6 @@
+import { running } from '../api/running.js';
 import type { PostgresTransaction } from '../api/transaction.js';
-import { assertOpen, running } from './statement.js';
+import { assertOpen } from './statement.js';
 
 /** What Sequelize hands to the callback of `sequelize.transaction`, or gives from `await sequelize.transaction()`. */
 export interface SequelizeTransaction {

@@ -1,5 +1,6 @@
+import { running } from '../api/running.js';
 import type { AsyncSqliteTransaction, PostgresTransaction, SqliteDatabase } from '../api/transaction.js';
-import { assertOpen, running } from './statement.js';
+import { assertOpen } from './statement.js';
 
 /** A TypeORM QueryRunner on which `startTransaction` has run. */
 export interface TypeOrmQueryRunner {

@@ -1,4 +1,5 @@
 import type { Postrider, QueueStatus, WorkerStatus } from '../../index.js';
+import { serves } from '../../policy/serving.js';
 import { type Flags, withPostrider } from '../config/connection.js';
 import { FAILED } from '../failure.js';
 import { counted, span } from '../format.js';
@@ -15,10 +16,6 @@ const OLD_SNAPSHOT = 5 * 60_000;
 
 const problem = (check: string, text: string): Finding => ({ level: 'problem', check, text });
 const note = (check: string, text: string): Finding => ({ level: 'note', check, text });
-
-function serves({ queues }: WorkerStatus, name: string): boolean {
-  return queues.some((served) => (served.endsWith('*') ? name.startsWith(served.slice(0, -1)) : served === name));
-}
 
 function* examine(
   { name, counts, oldestDueAge, paused, breaker }: QueueStatus,

@@ -1,4 +1,5 @@
 import type { JSX } from 'preact';
+import { serves } from '../../policy/serving.js';
 import type { Answers, Queue, Worker } from '../answers.js';
 import { counted, sum } from '../format.js';
 import { useAnswer } from '../live.js';
@@ -20,9 +21,6 @@ const NEGLECTED_AFTER = 10_000;
 function some(names: string[]): string {
   return names.slice(0, NAMED).join(', ') + (names.length > NAMED ? ` and ${names.length - NAMED} more` : '');
 }
-
-const serves = ({ queues }: Worker, name: string): boolean =>
-  queues.some((one) => (one.endsWith('*') ? name.startsWith(one.slice(0, -1)) : one === name));
 
 function worries(queues: Queue[], workers: Worker[], unrouted: Answers['statistics/unrouted']['items']): Worry[] {
   const names = (test: (queue: Queue) => unknown): string => some(queues.filter(test).map(({ name }) => name));

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import type pg from 'pg';
 import type { PostgresTransaction } from '../../api/transaction.js';
-import { type Fields, Statement } from './statement.js';
+import { type Fields, isDirect, Statement } from './statement.js';
 
 /** Two copies of this package must not run each other's statement. */
 const NAME = `postrider-${randomUUID()}`;
@@ -15,25 +15,23 @@ export interface Preparing extends PostgresTransaction {
 /** The caller's `pg` client. It keeps one statement prepared, unless a pooler stands in between. */
 export class Borrowed implements Preparing {
   static readonly #known = new WeakMap<pg.Client, Borrowed>();
-  readonly #client: pg.Client & { processID?: number };
+  readonly #client: pg.Client;
   #direct: boolean | undefined;
   #prepared: string | undefined;
 
   private constructor(client: pg.Client) {
     this.#client = client;
+    Borrowed.#known.set(client, this);
     client.connection.on('commandComplete', ({ text }: { text: string }) => {
-      if (text[0] === 'D' && FORGETS.test(text)) this.#prepared = undefined;
+      if (FORGETS.test(text)) this.#prepared = undefined;
     });
   }
 
   static of(client: pg.Client): Borrowed {
-    const borrowed = Borrowed.#known.get(client);
-    if (!borrowed) Borrowed.#known.set(client, new Borrowed(client));
-    return borrowed ?? Borrowed.of(client);
+    return Borrowed.#known.get(client) ?? new Borrowed(client);
   }
 
   call(before: string, argument: string, after: string, prepare = false): Promise<string> {
-    // A pooler makes up the process id that it gives its clients.
     const probing = prepare && this.#direct === undefined;
     const text = `${before}$1${after}${probing ? ', pg_backend_pid()' : ''}`;
     return new Promise((resolve, reject) => {
@@ -43,7 +41,7 @@ export class Borrowed implements Preparing {
           return reject(error);
         }
         const [result, backend] = rows[0] as Fields;
-        if (probing) this.#direct = backend === String(this.#client.processID);
+        if (probing) this.#direct = isDirect(this.#client, backend);
         resolve(result!);
       });
       if (prepare && this.#direct) statement.parse = this.#parseOnce;

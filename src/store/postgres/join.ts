@@ -1,4 +1,5 @@
 import type pg from 'pg';
+import { running } from '../../api/running.js';
 import type { PgClient, PostgresTransaction, Transaction } from '../../api/transaction.js';
 import { PostriderError } from '../../errors.js';
 import type { Eventually } from '../../eventually.js';
@@ -19,12 +20,7 @@ async function probe(client: PgClient, s: string): Promise<void> {
 }
 
 function byQuery(client: PgClient): PostgresTransaction {
-  return {
-    async call(before, argument, after) {
-      const { rows } = await client.query(`${before}$1${after}`, [argument]);
-      return (rows[0] as { result: string }).result;
-    },
-  };
+  return running(async (sql, argument) => (await client.query(sql, [argument])).rows);
 }
 
 /** The caller's transaction in the one shape that statements need. */

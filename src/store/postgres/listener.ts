@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import pg from 'pg';
-import { execute } from './statement.js';
+import { execute, isDirect } from './statement.js';
 
 const CHECK_EVERY = 10_000;
 const LONGEST_PAUSE = 5000;
@@ -10,7 +10,7 @@ const LONGEST_PAUSE = 5000;
 async function isPooled(client: pg.Client, config: pg.ClientConfig): Promise<boolean> {
   const backend = (of: pg.Client): Promise<string> => execute(of, 5000, 'select pg_backend_pid()');
   const first = await backend(client);
-  if (first === String((client as { processID?: number }).processID)) return false;
+  if (isDirect(client, first)) return false;
   // Something stands in between. If it gives each client a session of its own, two never share one or change theirs.
   const other = new pg.Client(config).on('error', () => {});
   try {

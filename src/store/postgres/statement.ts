@@ -15,9 +15,14 @@ function parseUnnamed(connection: pg.Connection, text: string): string {
   return '';
 }
 
+/** Whether the backend with this process id is the client's own. A pooler makes up the id that it gives its clients. */
+export function isDirect(client: pg.Client & { processID?: number }, backend: string | null | undefined): boolean {
+  return backend === String(client.processID);
+}
+
 /**
- * A query for a `pg` client that gives its rows as text, and so spares describing and parsing a
- * result. With a series of arguments it runs once for each, in one transaction and one round trip.
+ * A query for a `pg` client that gives its rows as text, and so spares describing and parsing a result. With a series
+ * of arguments it runs once for each, in one transaction and one round trip.
  */
 export class Statement {
   readonly text: string;

@@ -147,8 +147,8 @@ begin
   return result;
 end $$;
 
--- The same as append for one message that takes no key and cancels nothing, as in most business transactions. There, setting up
--- each expression costs more than the inserts do.
+-- The same as append for one message that takes no key and cancels nothing, as in most business transactions.
+-- There, setting up each expression costs more than the inserts do.
 create function ${s}.append_one(request text) returns text language plpgsql as $$
 declare
   same ${s}.common := split_part(request, E'\\x1d', 1)::${s}.common;
