@@ -5,10 +5,13 @@ export class RetryAfter extends Error {
   override readonly name = 'RetryAfter';
   /** The wait, in milliseconds. */
   readonly wait: number;
+  /** The wait is a minimum: if the queue's retry schedule has a longer one, that holds. */
+  readonly atLeast: boolean;
 
-  constructor(wait: Duration, reason?: string, options?: ErrorOptions) {
+  constructor(wait: Duration, reason?: string, options?: ErrorOptions & { atLeast?: boolean }) {
     super(reason ?? `Asked to retry after ${milliseconds(wait, 'RetryAfter')} ms`, options);
     this.wait = milliseconds(wait, 'RetryAfter');
+    this.atLeast = options?.atLeast === true;
   }
 }
 

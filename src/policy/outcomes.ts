@@ -5,7 +5,8 @@ import { readTrail, type Step, type Trail, withStep } from './trail.js';
 /** What happened to a delivery in a worker's hands. Errors are already scrubbed and cut. */
 export type Verdict =
   | { kind: 'delivered' }
-  | { kind: 'failed'; error: string; wait?: number }
+  /** `wait` replaces the retry schedule's wait or, with `atLeast`, can only lengthen it. */
+  | { kind: 'failed'; error: string; wait?: number; atLeast?: boolean }
   | { kind: 'hopeless'; error: string }
   | { kind: 'snoozed'; wait: number }
   | { kind: 'outage'; error: string; wait: number }
@@ -93,8 +94,10 @@ export function decide(before: Before, verdict: Verdict, { now, retry, note, ...
   switch (verdict.kind) {
     case 'delivered':
       return write('delivered', { outcome: 'delivered' }, { attempts: spent });
-    case 'failed':
-      return fail(verdict.error, verdict.wait, { outage: old.outage && { since: now, at: now } });
+    case 'failed': {
+      const wait = verdict.atLeast ? Math.max(verdict.wait ?? 0, backoff(retry, spent)) : verdict.wait;
+      return fail(verdict.error, wait, { outage: old.outage && { since: now, at: now } });
+    }
     case 'hopeless':
       return write('dead', { outcome: 'dead', error: verdict.error }, { attempts: spent });
     case 'snoozed':

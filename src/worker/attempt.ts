@@ -147,7 +147,7 @@ export class Attempt {
   #judge({ taken }: Handed, thrown: unknown, error: string): Verdict | undefined {
     const { lane } = this;
     if (thrown instanceof Snooze) return { kind: 'snoozed', wait: thrown.wait };
-    if (thrown instanceof RetryAfter) return { kind: 'failed', error, wait: thrown.wait };
+    if (thrown instanceof RetryAfter) return { kind: 'failed', error, wait: thrown.wait, atLeast: thrown.atLeast };
     if (thrown instanceof GiveUp) return { kind: 'hopeless', error };
     if (!(thrown instanceof Outage)) return undefined;
     const wait = lane.group.outages.meet(lane, taken.row, this.#probe);

@@ -63,6 +63,12 @@ eachStore('outcomes', (store) => {
     expect(item.history.map(({ error }) => error)).toEqual(['x'.repeat(300), 'text', '{ status: 503 }', 'null']);
   });
 
+  test('RetryAfter with atLeast only lengthens the wait', async () => {
+    const asking = (wait) => raise(new RetryAfter(wait, 'Busy', { atLeast: true }));
+    const { waits } = await follow({ retry: { delays: ['1h', '1h'] } }, [asking('1s'), asking('2h'), asking('1s')]);
+    expect(waits).toEqual([3600, 7200]);
+  });
+
   test('RetryAfter sets the wait and spends an attempt', async () => {
     const { item, waits } = await follow({ retry: { attempts: 3 } }, [raise(new RetryAfter('5h'))]);
     expect([waits, item.state, item.attempts]).toEqual([[18_000, 18_000], 'dead', 3]);
