@@ -36,6 +36,8 @@ export class PostriderError extends Error {
 
 /** Shows a caller's value in an error message, briefly. */
 export function show(value: unknown): string {
+  // Slicing a string that was built by concatenation first copies all of it.
+  if (typeof value === 'string' && value.length > 1_000_000) return `a text of ${value.length} characters`;
   if (typeof value === 'string') return JSON.stringify(value.length > 60 ? `${value.slice(0, 60)}…` : value);
   if (typeof value === 'function') return 'a function';
   if (typeof value === 'object' && value !== null) return Array.isArray(value) ? 'a list' : 'an object';

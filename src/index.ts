@@ -13,6 +13,7 @@ export type { DeliveryEvent, Events } from './events.js';
 export type { Logger } from './log.js';
 export type { OpenOptions } from './options.js';
 export type { Duration } from './policy/duration.js';
+export type { Identifier } from './policy/names.js';
 export type { Instant } from './policy/time.js';
 export { type Message, Postrider, type PublishOptions, type RunDueOptions } from './postrider.js';
 export type { MessageOptions } from './publishing/draft.js';

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { duration, options, positiveDuration } from './api/check.js';
+import { duration, identifier, options, positiveDuration } from './api/check.js';
 import type { Exact, QueueSet, TopicOf, Topics } from './api/topics.js';
 import type { Clock } from './clock.js';
 import type { Logger } from './log.js';
@@ -52,7 +52,7 @@ const scheduleOptions = options({
   timeZone: z.string().optional(),
   topic: z.string(),
   data: z.unknown().optional(),
-  tenant: z.string().optional(),
+  tenant: identifier.optional(),
 });
 
 export const openOptions = options({

@@ -1,25 +1,47 @@
 import { isDeepStrictEqual } from 'node:util';
-import { check } from '../api/check.js';
+import { z } from 'zod';
+import { check, reading, wait } from '../api/check.js';
 import type { Engine } from '../engine.js';
 import { PostriderError } from '../errors.js';
 import { checkQueueName } from '../policy/names.js';
+import { checkPatterns } from '../policy/patterns.js';
 import { encode } from '../publishing/json.js';
 import type { QueueChange } from '../queues/catalog.js';
-import { type QueueOptions, queueOptions } from '../queues/options.js';
+import { type QueueOptions, queueOptions, type StoredOptions } from '../queues/options.js';
 import type { Queue } from '../queues/queue.js';
 
 /** A queue as it is stored. */
 export interface QueueDefinition {
   name: string;
   /** As they were given, less `settings`. */
-  options: Omit<QueueOptions, 'settings'>;
+  options: StoredOptions;
   settings: QueueOptions['settings'];
   paused: boolean;
 }
 
-export function checkQueue(name: string, options: QueueOptions): void {
-  check(queueOptions, options, `Queue "${checkQueueName(name)}"`);
-  if (options.settings) encode(options.settings, 'settings');
+const newPatterns = z.custom<string | string[]>().transform(reading((given) => checkPatterns([given].flat())));
+
+/** Refusals that do not apply to a stored definition, which an earlier release may have accepted. */
+const newQueueOptions = z
+  .object({
+    subscribe: newPatterns,
+    cancelOn: newPatterns,
+    delay: wait,
+    ttl: wait,
+    retry: z.object({ delay: wait, delays: z.array(wait) }).partial(),
+  })
+  .partial();
+
+/** Checks a definition that is about to be stored. What it keeps of the definition `before` is not new input. */
+export function checkQueue(name: string, options: QueueOptions, before: Partial<QueueOptions> = {}): void {
+  const where = `Queue "${checkQueueName(name)}"`;
+  // The size comes first, since the schema would copy settings of any size.
+  if (options?.settings) encode(options.settings, 'settings');
+  check(queueOptions, options, where);
+  const changed = Object.entries(options).filter(
+    ([option, value]) => !isDeepStrictEqual(value, before[option as keyof QueueOptions]),
+  );
+  check(newQueueOptions, Object.fromEntries(changed), where);
 }
 
 export function definitionOf({ vault }: Engine, { name, options, stored }: Queue): QueueDefinition {
@@ -52,7 +74,8 @@ export async function define(engine: Engine, plan: () => [name: string, options:
   let changed: object[] = [];
   await catalog.change(() => {
     changed = [];
-    return plan().flatMap(([name, given]): QueueChange[] => {
+    return plan().flatMap(([name, written]): QueueChange[] => {
+      const given = written.tenant === undefined ? written : { ...written, tenant: String(written.tenant) };
       const known = catalog.live(name);
       const { settings, ...options } = given;
       if (known) {

@@ -11,7 +11,15 @@ import type { Cancelled, Filter, State } from '../store/reports.js';
 import type { Writes } from '../store/store.js';
 import { POLL_NOW } from '../store/wakes.js';
 import { join, within } from '../transactions.js';
-import { checkFilter, type DeliveryFilter, filterFields, instant, refuseUndefined, resolve } from './filter.js';
+import {
+  checkFilter,
+  checkTimes,
+  type DeliveryFilter,
+  filterFields,
+  instant,
+  refuseUndefined,
+  resolve,
+} from './filter.js';
 import { type DeliveryItem, toItem } from './items.js';
 
 /** A filter, and which page of its deliveries to give. */
@@ -61,6 +69,7 @@ export class Deliveries {
     this.#engine.assertOpen();
     refuseUndefined(options);
     const { limit, after, order, ...filter } = check(listOptions, options, 'deliveries.list');
+    checkTimes(options, this.#engine.clock);
     const cursor = after == null ? null : parseDeliveryId(after);
     if (cursor === undefined)
       throw new PostriderError('INVALID_OPTION', `after must be a page's next; got ${show(after)}.`);
@@ -95,6 +104,7 @@ export class Deliveries {
   /** Gives waiting deliveries a new due time. Their deadlines stay as they are. */
   async reschedule(filter: DeliveryFilter, when: { delay: Duration } | { at: Instant }): Promise<{ count: number }> {
     const { at = null, delay = 0 } = check(rescheduleOptions, when, 'deliveries.reschedule');
+    checkTimes(when, this.#engine.clock);
     return this.#changed(
       this.#engine.store.admin.reschedule(await this.#resolve(filter, 'reschedule', ['waiting']), at, delay),
     );
@@ -117,6 +127,7 @@ export class Deliveries {
     from: Writes = this.#engine.store,
   ): Eventually<Filter> {
     this.#engine.assertOpen();
+    checkTimes(filter, this.#engine.clock);
     return resolve(this.#engine.catalog, from, checkFilter(filter, change), among);
   }
 

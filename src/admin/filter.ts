@@ -1,10 +1,12 @@
 import { z } from 'zod';
-import { check, options, reading } from '../api/check.js';
+import { check, identifier, options, reading } from '../api/check.js';
+import type { Clock } from '../clock.js';
 import { PostriderError } from '../errors.js';
 import { andThen, type Eventually } from '../eventually.js';
 import { isId, parseDeliveryId } from '../ids.js';
-import { checkName, checkTopic } from '../policy/names.js';
-import { epochOf, type Instant } from '../policy/time.js';
+import { type Duration, waitOf } from '../policy/duration.js';
+import { checkTopic, type Identifier } from '../policy/names.js';
+import { epochOf, type Instant, plausibleEpochOf } from '../policy/time.js';
 import type { Catalog } from '../queues/catalog.js';
 import type { Filter, State } from '../store/reports.js';
 import type { Writes } from '../store/store.js';
@@ -15,8 +17,8 @@ export interface DeliveryFilter {
   messageId?: string;
   queue?: string;
   topic?: string;
-  tenant?: string;
-  key?: string;
+  tenant?: Identifier;
+  key?: Identifier;
   state?: State | readonly State[];
   /** Published at this time or later. */
   since?: Instant;
@@ -25,7 +27,6 @@ export interface DeliveryFilter {
 }
 
 export const instant = z.custom<Instant>().transform(reading((value: Instant) => epochOf(value, 'It')));
-const name = z.string().transform(reading((value: string) => checkName(value, 'It')));
 const state = z.enum(['waiting', 'running', 'delivered', 'dead', 'expired', 'cancelled']);
 
 export const filterFields = {
@@ -33,8 +34,8 @@ export const filterFields = {
   messageId: z.string().optional(),
   queue: z.string().optional(),
   topic: z.string().transform(reading(checkTopic)).optional(),
-  tenant: name.optional(),
-  key: name.optional(),
+  tenant: identifier.optional(),
+  key: identifier.optional(),
   state: z
     .union([state, z.array(state)], { error: `Expected one of ${state.options.join(', ')}, or a list of them.` })
     .optional(),
@@ -55,6 +56,17 @@ export function refuseUndefined(given: object): void {
       );
     }
   }
+}
+
+/** Refuses times and waits in the wrong unit. A schema cannot, since that depends on where the clock stands. */
+export function checkTimes(
+  given: { at?: Instant; since?: Instant; until?: Instant; delay?: Duration } | undefined,
+  clock: Clock,
+): void {
+  for (const name of ['at', 'since', 'until'] as const) {
+    if (given?.[name] !== undefined) plausibleEpochOf(given[name], name, clock.stored());
+  }
+  if (given?.delay !== undefined) waitOf(given.delay, 'delay', clock.stored());
 }
 
 /** `change` names the call if it changes deliveries, and then refuses an empty filter. */

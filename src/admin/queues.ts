@@ -2,13 +2,13 @@ import { z } from 'zod';
 import { check, options } from '../api/check.js';
 import type { Engine } from '../engine.js';
 import { PostriderError } from '../errors.js';
-import { checkTopic } from '../policy/names.js';
+import { checkName, checkTopic, type Identifier } from '../policy/names.js';
 import type { Instant } from '../policy/time.js';
-import type { QueueOptions } from '../queues/options.js';
+import type { QueueOptions, StoredOptions } from '../queues/options.js';
 import type { Queue } from '../queues/queue.js';
 import type { State } from '../store/reports.js';
 import { checkQueue, define, definitionOf, type QueueDefinition } from './definitions.js';
-import { instant } from './filter.js';
+import { checkTimes, instant } from './filter.js';
 import { replay } from './replay.js';
 import { tally } from './tally.js';
 
@@ -16,7 +16,7 @@ import { tally } from './tally.js';
 export interface QueueStatus {
   name: string;
   /** As they were given, less `settings`. */
-  options: Omit<QueueOptions, 'settings'>;
+  options: StoredOptions;
   /** Deliveries by state. Ended ones count for as long as they are kept. */
   counts: Record<State, number>;
   /** Counting stopped early, so the counts and the age are lower bounds. */
@@ -63,7 +63,7 @@ export class Queues {
     await define(this.#engine, () => {
       const { options, settings } = definitionOf(this.#engine, this.#engine.catalog.require(name));
       const changed = change({ ...options, ...(settings && { settings }) });
-      checkQueue(name, changed);
+      checkQueue(name, changed, options);
       return [[name, changed]];
     });
   }
@@ -106,10 +106,13 @@ export class Queues {
   }
 
   /** Says where a message would go, and publishes nothing. */
-  async route(topic: string, tenant = ''): Promise<Routing> {
+  async route(topic: string, tenant: Identifier = ''): Promise<Routing> {
     const { catalog } = this.#engine;
     await this.#refresh();
-    const { takers, cancels } = catalog.router.route(checkTopic(topic), tenant);
+    const { takers, cancels } = catalog.router.route(
+      checkTopic(topic),
+      tenant === '' ? '' : checkName(tenant, 'tenant'),
+    );
     return {
       queues: takers.map(({ name, rules }) => ({ name, delay: rules.delay })),
       cancels: cancels.map((id) => catalog.byId(id)!.name),
@@ -129,6 +132,7 @@ export class Queues {
   /** Gives the queue the kept messages, published at `since` or later, that it subscribes to and never got. */
   async replay(name: string, options: { since?: Instant } = {}): Promise<{ count: number }> {
     const { since = 0 } = check(replayOptions, options, 'queues.replay');
+    checkTimes(options, this.#engine.clock);
     await this.#refresh();
     return { count: await replay(this.#engine, this.#engine.catalog.require(name), since) };
   }

@@ -1,12 +1,31 @@
-import { closest } from 'fastest-levenshtein';
+import { closest, distance } from 'fastest-levenshtein';
 import { z } from 'zod';
 import { type ErrorCode, PostriderError, show } from '../errors.js';
-import { type Duration, milliseconds } from '../policy/duration.js';
+import { type Duration, milliseconds, waitOf } from '../policy/duration.js';
+import { checkName, type Identifier } from '../policy/names.js';
 
-/** The sentence that refuses an unknown name and offers the nearest right one. */
+const LONGEST_COMPARED = 250;
+const MOST_LISTED = 20;
+
+const simplified = (name: string): string => name.toLowerCase().replace(/[\s_-]/g, '');
+const sorted = (name: string): string => [...name].sort().join('');
+
+/** Whether one name could be a slip for the other: a few wrong letters, swapped letters, or a longer form. */
+function resembles(a: string, b: string): boolean {
+  const edits = distance(a, b);
+  if (edits <= Math.max(a.length, b.length, 3) / 3 || (edits === 2 && sorted(a) === sorted(b))) return true;
+  return Math.min(a.length, b.length) >= 4 && (a.includes(b) || b.includes(a));
+}
+
+/** The sentence that refuses an unknown name. It offers a right one only if that is near. */
 export function unknownName(kind: string, name: string, known: readonly string[]): string {
-  const hint = known.length > 0 ? ` Did you mean "${closest(name.slice(0, 100), known)}"?` : '';
-  return `Unknown ${kind} ${show(name)}.${hint}`;
+  const refusal = `Unknown ${kind} ${show(name)}.`;
+  if (name.length > LONGEST_COMPARED) return refusal;
+  const near = known.filter((one) => resembles(simplified(name), simplified(one)));
+  if (near.length > 0) return `${refusal} Did you mean "${closest(name, near)}"?`;
+  // Queues' names are not listed, since the caller may have no right to see them all.
+  const listed = kind !== 'queue' && known.length > 0 && known.length <= MOST_LISTED;
+  return listed ? `${refusal} Expected one of: ${known.join(', ')}.` : refusal;
 }
 
 /** An object schema that refuses unknown options. */
@@ -30,23 +49,54 @@ export function reading<In, Out>(read: (input: In) => Out): (input: In, context:
   };
 }
 
+const numberOrText = z.union([z.number(), z.string()], { error: "Expected a duration, such as 250 or '30m'." });
+
 /** A duration, read as milliseconds. */
-export const duration: z.ZodType<number, Duration> = z
-  .union([z.number(), z.string()], { error: "Expected a duration, such as 250 or '30m'." })
-  .transform(reading((value: Duration) => milliseconds(value, 'It')));
+export const duration: z.ZodType<number, Duration> = numberOrText.transform(
+  reading((value: Duration) => milliseconds(value, 'It')),
+);
 
 /** A duration above zero. */
 export const positiveDuration: z.ZodType<number, Duration> = duration.refine((ms) => ms > 0, 'It must be above zero.');
+
+/** A duration that is newly given as a wait, and so must not be a timestamp. */
+export const wait: z.ZodType<number, Duration> = numberOrText.transform(
+  reading((value: Duration) => waitOf(value, 'It')),
+);
+
+/** A key or tenant, read as text. */
+export const identifier: z.ZodType<string, Identifier> = z
+  .preprocess(
+    (value: Identifier) => (typeof value === 'bigint' ? String(value) : value),
+    z.union([z.string(), z.number()], { error: 'Expected a string, a whole number or a BigInt.' }),
+  )
+  .transform(reading((value: Identifier) => checkName(value, 'It')));
+
+/** The mistake to report, out of all that a schema found. */
+interface Mistake {
+  code: ErrorCode;
+  path: PropertyKey[];
+  /** The name within `path` that is not known, if that is the mistake. */
+  unknown?: string;
+  message: string;
+}
+
+export function firstMistake({ issues }: z.ZodError): Mistake {
+  // A misspelt name also makes the right one missing, and is the better clue.
+  const issue = issues.find(({ code }) => code === 'unrecognized_keys') ?? issues[0]!;
+  return {
+    code: (issue.code === 'custom' && (issue.params?.code as ErrorCode | undefined)) || 'INVALID_OPTION',
+    path: issue.path,
+    unknown: issue.code === 'unrecognized_keys' ? issue.keys[0] : undefined,
+    message: issue.code === 'invalid_key' ? issue.issues[0]!.message : issue.message,
+  };
+}
 
 /** Reads a caller's options, or throws an error that names the first mistake and where it is. */
 export function check<Schema extends z.ZodType>(schema: Schema, input: unknown, where: string): z.output<Schema> {
   const result = schema.safeParse(input);
   if (result.success) return result.data;
-  // A misspelt name also makes the right one missing, and is the better clue.
-  const { issues } = result.error;
-  const issue = issues.find(({ code }) => code === 'unrecognized_keys') ?? issues[0]!;
-  const code = (issue.code === 'custom' && (issue.params?.code as ErrorCode | undefined)) || 'INVALID_OPTION';
-  const path = issue.path.length > 0 ? `, at ${issue.path.join('.')}` : '';
-  const message = issue.code === 'invalid_key' ? issue.issues[0]!.message : issue.message;
-  throw new PostriderError(code, `${where}${path}: ${message}`);
+  const { code, path, message } = firstMistake(result.error);
+  const steps = path.map((step) => String(step).slice(0, LONGEST_COMPARED));
+  throw new PostriderError(code, `${where}${steps.length > 0 ? `, at ${steps.join('.')}` : ''}: ${message}`);
 }

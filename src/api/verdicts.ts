@@ -1,4 +1,4 @@
-import { type Duration, milliseconds } from '../policy/duration.js';
+import { type Duration, waitOf } from '../policy/duration.js';
 
 /** Throw it to fail the attempt and choose the wait before the next one. */
 export class RetryAfter extends Error {
@@ -9,8 +9,8 @@ export class RetryAfter extends Error {
   readonly atLeast: boolean;
 
   constructor(wait: Duration, reason?: string, options?: ErrorOptions & { atLeast?: boolean }) {
-    super(reason ?? `Asked to retry after ${milliseconds(wait, 'RetryAfter')} ms`, options);
-    this.wait = milliseconds(wait, 'RetryAfter');
+    super(reason ?? `Asked to retry after ${waitOf(wait, 'RetryAfter')} ms`, options);
+    this.wait = waitOf(wait, 'RetryAfter');
     this.atLeast = options?.atLeast === true;
   }
 }
@@ -28,7 +28,7 @@ export class Snooze extends Error {
 
   constructor(wait: Duration) {
     super('Snoozed');
-    this.wait = milliseconds(wait, 'Snooze');
+    this.wait = waitOf(wait, 'Snooze');
   }
 }
 

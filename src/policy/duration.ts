@@ -1,11 +1,13 @@
 import { PostriderError, show } from '../errors.js';
 
-/** Milliseconds, or text such as `'250ms'`, `'30m'`, `'1h30m'` or `'3 hours'`. */
+/** Milliseconds, or text such as `'250ms'`, `'30m'`, `'1h30m'`, `'3 hours'` or `'PT30M'`. */
 export type Duration = number | string;
 
 export const DAY = 86_400_000;
 /** A hundred years: sums of a few such waits stay exact and remain valid dates. */
 export const LONGEST = 36_525 * DAY;
+/** Epoch milliseconds below this, before March 1973, are as small as waits and as Unix seconds. */
+export const NEAR_EPOCH = 1e11;
 
 const UNITS = new Map<string, number>(
   (
@@ -20,7 +22,18 @@ const UNITS = new Map<string, number>(
   ).flatMap(([size, names]) => names.split(' ').map((name): [string, number] => [name, size])),
 );
 
+/** ISO 8601, less years and months, which have no fixed length. Temporal cannot total weeks without a date. */
+const ISO = /^P(?:(\d+)W)?(?:(\d+)D)?(?:T(?=\d)(?:([\d.]+)H)?(?:([\d.]+)M)?(?:([\d.]+)S)?)?$/i;
+const ISO_UNITS = ['w', 'd', 'h', 'm', 's'];
+const LONGEST_TEXT = 1000;
+
+/** Epoch milliseconds have been above this since 2001. As a wait it is 31 years. */
+const SMALLEST_TIMESTAMP = 1e12;
+
 function read(text: string): number {
+  if (text.length > LONGEST_TEXT) return Number.NaN;
+  const iso = ISO.exec(text);
+  if (iso) return read(ISO_UNITS.map((unit, n) => (iso[n + 1] ? iso[n + 1] + unit : '')).join(''));
   const part = /\s*(\d+(?:\.\d+)?)\s*([a-z]+)\s*/iy;
   let total = 0;
   do {
@@ -32,12 +45,42 @@ function read(text: string): number {
   return total;
 }
 
+function hintFor(duration: unknown): string {
+  if (typeof duration !== 'string' || duration.length > LONGEST_TEXT) return '';
+  const text = duration.trim();
+  if (/^\d+(\.\d+)?$/.test(text)) return ` It has no unit. Did you mean '${text}ms'?`;
+  if (/^\d{4}-\d\d-\d\d/.test(text)) return ' That is a point in time, and not a length of time.';
+  if (/^P[^T]*[YM]|\d\s*(M|mo|months?|y|yrs?|years?)$/.test(text)) {
+    return ' Months and years have no fixed length, so give days.';
+  }
+  return '';
+}
+
 /** Whole milliseconds, rounded up so that nothing happens early. `name` is the option that an error names. */
 export function milliseconds(duration: Duration, name = 'duration'): number {
   const length = typeof duration === 'string' ? read(duration) : duration;
   if (typeof length === 'number' && length >= 0 && length <= LONGEST) return Math.ceil(Number(length.toFixed(3)));
   throw new PostriderError(
     'INVALID_DURATION',
-    `${name} must be a duration from 0 to 100 years, as milliseconds or as text such as '250ms', '30m', '1h30m' or '3 hours'; got ${show(duration)}.`,
+    `${name} must be a duration from 0 to 100 years, as milliseconds or as text such as '250ms', '30m', '1h30m' or '3 hours'; got ${show(duration)}.${hintFor(duration)}`,
+  );
+}
+
+function isTimestamp(value: number, testTime: number | null): boolean {
+  if (value >= SMALLEST_TIMESTAMP) return true;
+  // A test clock may stand before 2001. Near 1970 its times cannot be told from ordinary waits.
+  return testTime !== null && testTime >= NEAR_EPOCH && value >= testTime - 365 * DAY;
+}
+
+/**
+ * As `milliseconds`, but refuses a timestamp that was given in place of a wait. It is for new input, and not for
+ * what is read back from the store. `testTime` is where a test clock stands, if there is one.
+ */
+export function waitOf(duration: Duration, name: string, testTime: number | null = null): number {
+  const length = milliseconds(duration, name);
+  if (typeof duration !== 'number' || !isTimestamp(duration, testTime)) return length;
+  throw new PostriderError(
+    'INVALID_DURATION',
+    `${name} is a length of time, and ${duration} looks like a timestamp (${new Date(length).toISOString()}). Subtract the present from it, or use "at" where there is one. If so long a wait is meant, write '${Math.round(length / DAY)}d'.`,
   );
 }

@@ -1,6 +1,9 @@
 import { PostriderError, show } from '../errors.js';
 
-const LONGEST_NAME = 250;
+/** A key or tenant. A whole number or a BigInt stands for its decimal text, so `42` and `'42'` are the same. */
+export type Identifier = string | number | bigint;
+
+export const LONGEST_NAME = 250;
 
 /** Why a topic, key or tenant cannot be stored, or nothing. */
 export function faultOfName(name: unknown): string | undefined {
@@ -32,15 +35,22 @@ export function checkTopic(topic: unknown): string {
   return lastGoodTopic;
 }
 
-/** Checks a key or tenant. `option` is what an error calls it. */
-export function checkName(name: unknown, option: string): string {
-  const fault = faultOfName(name);
+function faultOfIdentifier(name: unknown): string | undefined {
+  if (typeof name === 'string') return faultOfName(name);
+  if (Number.isInteger(name)) return 'is too large for a number, and may have been rounded. Give it as a string';
+  return 'must be a string, a whole number or a BigInt';
+}
+
+/** The text of a key or tenant. `option` is what an error calls it. */
+export function checkName(given: unknown, option: string): string {
+  const name = typeof given === 'bigint' || Number.isSafeInteger(given) ? String(given) : given;
+  const fault = faultOfIdentifier(name);
   if (fault) throw new PostriderError('INVALID_OPTION', `${option} ${fault}; got ${show(name)}.`);
   return name as string;
 }
 
 export function checkQueueName(name: unknown): string {
-  if (typeof name === 'string' && /^[\p{L}\p{N}_./:-]{1,100}$/u.test(name)) return name;
+  if (typeof name === 'string' && name.length <= LONGEST_NAME && /^[\p{L}\p{N}_./:-]{1,100}$/u.test(name)) return name;
   throw new PostriderError(
     'INVALID_OPTION',
     `A queue's name must be 1 to 100 letters, digits or any of _ . / : -; got ${show(name)}.`,

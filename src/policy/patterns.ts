@@ -1,5 +1,5 @@
 import { PostriderError, show } from '../errors.js';
-import { faultOfLevels } from './names.js';
+import { faultOfLevels, faultOfName, LONGEST_NAME } from './names.js';
 
 /** Patterns compiled into the form that is stored, so that TypeScript and SQL route alike. */
 export interface Matcher {
@@ -18,10 +18,14 @@ function faultOfWildcards(levels: string[]): string | undefined {
   return levels[0]!.startsWith('!') ? 'may start with one ! only' : undefined;
 }
 
+function refuse(pattern: string, fault: string): never {
+  throw new PostriderError('INVALID_PATTERN', `A pattern ${fault}, as in "order/*"; got ${show(pattern)}.`);
+}
+
 function levelsOf(pattern: string): string[] {
   const body = pattern.replace(/^!/, '');
   const fault = faultOfLevels(body) ?? faultOfWildcards(body.split('/'));
-  if (fault) throw new PostriderError('INVALID_PATTERN', `A pattern ${fault}, as in "order/*"; got ${show(pattern)}.`);
+  if (fault) refuse(pattern, fault);
   return body.split('/');
 }
 
@@ -35,7 +39,32 @@ function prefixOf(levels: string[]): string {
   return (wild < 0 ? levels : levels.slice(0, wild)).map((level) => `${level}/`).join('');
 }
 
+/** Forms that are valid as literal topics, but that people write when they mean something else. */
+const MISTAKES: [form: RegExp, remedy: string][] = [
+  [
+    /,|\/.*[;|].*\/|\s\||^!?([^/]+\/).*\s!?\1/,
+    'looks like several patterns in one. Give a list, as in ["order/paid", "order/sent"]',
+  ],
+  [/(^!?|[/.])#($|[/.])/, 'has #, which is no wildcard here. Write > for the remaining levels, as in "order/>"'],
+  [
+    /(^!?|\/)([+%?]|\.[*+]|:\w+|\$?{\w*})($|\/)/,
+    'has a level that is no wildcard here, and would match only itself. Write * for one level, as in "order/*"',
+  ],
+  [/^(["']).*\1$|^\[.*\/.*]$/, 'is within quotes or brackets, which would match only themselves. Leave them out'],
+  [/(^!?|\/)\s|\s($|\/)|[\u200b\u2060\ufeff]/, 'has an invisible character, or a space around a level. Take it out'],
+];
+
+/** Refuses patterns that would not match what was meant. It is for new input, since stored patterns must still load. */
+export function checkPatterns(patterns: readonly string[]): void {
+  compile(patterns);
+  for (const pattern of patterns) {
+    const [, remedy] = MISTAKES.find(([form]) => form.test(pattern)) ?? [];
+    if (remedy) throw new PostriderError('INVALID_PATTERN', `The pattern ${show(pattern)} ${remedy}.`);
+  }
+}
+
 export function compile(patterns: readonly string[]): Matcher {
+  for (const pattern of patterns) if (pattern.length > LONGEST_NAME + 1) refuse(pattern, faultOfName(pattern)!);
   const included = patterns.filter((pattern) => !pattern.startsWith('!')).map(levelsOf);
   const excluded = patterns.filter((pattern) => pattern.startsWith('!')).map(levelsOf);
   if (included.length === 0 && excluded.length > 0) {

@@ -1,22 +1,54 @@
-import { z } from 'zod';
+import { types } from 'node:util';
+import { Temporal } from 'temporal-polyfill';
 import { PostriderError, show } from '../errors.js';
+import { NEAR_EPOCH } from './duration.js';
 
 /** A Date, epoch milliseconds, or ISO 8601 text with a zone. */
 export type Instant = Date | number | string;
 
 const YEAR_10000 = 253_402_300_800_000;
-const ZONED = z.iso.datetime({ offset: true }).or(z.iso.datetime({ offset: true, precision: -1 }));
+const LONGEST_TEXT = 200;
+
+function parse(text: string): number {
+  if (text.length > LONGEST_TEXT) return Number.NaN;
+  // Git, Ruby and some databases put a space before the zone, or write it as UTC.
+  const iso = text
+    .trim()
+    .replace(/ ?(UTC|GMT)$/, 'Z')
+    .replace(/ (?=[+-][\d:]+$)/, '');
+  try {
+    if (!/\[[^=]*\]/.test(iso)) return Temporal.Instant.from(iso).epochMilliseconds;
+    // An offset that contradicts the named zone is refused, and so is a local time that is skipped or repeated.
+    return Temporal.ZonedDateTime.from(iso, { disambiguation: 'reject' }).epochMilliseconds;
+  } catch {
+    return Number.NaN;
+  }
+}
 
 /** Epoch milliseconds. Text without a zone is refused, since machines would disagree on it. */
 export function epochOf(instant: Instant, name: string): number {
-  const readable =
-    typeof instant === 'string'
-      ? ZONED.safeParse(instant).success
-      : typeof instant === 'number' || instant instanceof Date;
-  const time = readable ? new Date(instant).getTime() : Number.NaN;
+  let time = Number.NaN;
+  if (typeof instant === 'string') time = parse(instant);
+  else if (typeof instant === 'number' || types.isDate(instant)) time = new Date(instant).getTime();
   if (time >= 0 && time < YEAR_10000) return time;
   throw new PostriderError(
     'INVALID_OPTION',
     `${name} must be a valid Date, epoch milliseconds, or ISO 8601 text with a zone such as '2030-01-31T09:00:00Z'; got ${show(instant)}.`,
   );
+}
+
+/**
+ * As `epochOf`, but refuses Unix seconds or a duration, which would be read as a time around 1970. Zero is let through,
+ * as the beginning of time. `testTime` is where a test clock stands, if there is one, and that may be in 1970 itself.
+ */
+export function plausibleEpochOf(instant: Instant, name: string, testTime: number | null): number {
+  const time = epochOf(instant, name);
+  // A Date is suspect only where `new Date(seconds)` lands, for the years 2001 to 2286.
+  const suspect = typeof instant === 'number' ? time > 0 && time < NEAR_EPOCH : time >= 1e9 && time < 1e10;
+  if (!suspect || (testTime !== null && testTime < NEAR_EPOCH)) return time;
+  const remedy =
+    time < 1e8
+      ? 'It looks like a duration, and must be a point in time.'
+      : 'It looks like Unix seconds, and must be milliseconds: multiply it by 1000.';
+  throw new PostriderError('INVALID_OPTION', `${name} is ${time}, which is ${new Date(time).toISOString()}. ${remedy}`);
 }

@@ -1,11 +1,12 @@
 import { unknownName } from '../api/check.js';
+import { realClock } from '../clock.js';
 import type { Engine } from '../engine.js';
 import { PostriderError, show } from '../errors.js';
-import { type Duration, milliseconds } from '../policy/duration.js';
-import { checkName, checkQueueName, checkTopic } from '../policy/names.js';
-import { epochOf, type Instant } from '../policy/time.js';
+import { type Duration, waitOf } from '../policy/duration.js';
+import { checkName, checkQueueName, checkTopic, type Identifier } from '../policy/names.js';
+import { type Instant, plausibleEpochOf } from '../policy/time.js';
 import { DIRECT_HEADER } from '../store/records.js';
-import { encode, LARGEST_MESSAGE, tooLarge } from './json.js';
+import { encode, LARGEST_MESSAGE, pathText, tooLarge } from './json.js';
 
 /** What a message can carry beside its topic and data. */
 export interface MessageOptions {
@@ -16,13 +17,13 @@ export interface MessageOptions {
   /** No attempt starts later than this after the message's own time. */
   ttl?: Duration;
   /** The unit of fairness, and of `perTenant` limits. */
-  tenant?: string;
+  tenant?: Identifier;
   /** The business reference by which deliveries are found, cancelled, replaced and ordered. */
-  key?: string;
+  key?: Identifier;
   /** Cancels earlier unfinished deliveries of the same topic, tenant and key. */
   replace?: boolean;
   /** A repeat with the same topic and tenant changes nothing, and gives the first message's id. */
-  idempotencyKey?: string;
+  idempotencyKey?: Identifier;
   /** Higher goes first among the same tenant's deliveries in a queue. Default 0. */
   priority?: number;
   /** Named strings that only queues with `secrets: true` see, each erased when its delivery ends. */
@@ -80,18 +81,24 @@ export function checkOptionNames(options: unknown, known: ReadonlySet<string>): 
 function checkStrings(pairs: unknown, option: string): Record<string, string> {
   if (Object.prototype.toString.call(pairs) !== '[object Object]')
     refuse(`${option} must be a plain object of named strings.`);
-  for (const [name, value] of Object.entries(pairs as object)) {
-    if (typeof value !== 'string') refuse(`${option}.${name} must be a string, and is of type ${typeof value}.`);
+  let size = 0;
+  for (const name of Object.keys(pairs as object)) {
+    const value = (pairs as Record<string, unknown>)[name];
+    if (typeof value !== 'string')
+      refuse(`${option}${pathText([name])} must be a string, and is of type ${typeof value}.`);
+    size += name.length + value.length;
+    if (size > LARGEST_MESSAGE) throw tooLarge('The message');
   }
   return pairs as Record<string, string>;
 }
 
-export function draft(
-  engine: Pick<Engine, 'vault' | 'idempotencyWindow'>,
-  topic: unknown,
-  data: unknown,
-  options: MessageOptions,
-): Draft {
+/** What drafting needs of the engine. */
+type DraftContext = Pick<Engine, 'idempotencyWindow' | 'clock'> & { vault: Pick<Engine['vault'], 'seal'> };
+
+/** For a draft that is only checked, or that has neither a secret nor an idempotency key. */
+export const NO_ENGINE: DraftContext = { vault: { seal: () => '' }, idempotencyWindow: 0, clock: realClock };
+
+export function draft(engine: DraftContext, topic: unknown, data: unknown, options: MessageOptions): Draft {
   const { delay, at, ttl, tenant, key, replace = false, idempotencyKey, priority = 0, queue } = options;
   checkTopic(topic);
   if (at !== undefined && delay !== undefined) refuse('Give either delay or at, not both.');
@@ -112,6 +119,7 @@ export function draft(
   const size = Buffer.byteLength(json) + (headers ? Buffer.byteLength(headers) : 0);
   if (size + (secret ? Buffer.byteLength(encode(secret, 'secret')) : 0) > LARGEST_MESSAGE)
     throw tooLarge('The message');
+  const testTime = engine.clock.stored();
   return {
     topic: topic as string,
     json,
@@ -121,9 +129,9 @@ export function draft(
     replace,
     tenant: tenant === undefined ? '' : checkName(tenant, 'tenant'),
     key: key === undefined ? null : checkName(key, 'key'),
-    at: at === undefined ? null : epochOf(at, 'at'),
-    delay: delay === undefined ? 0 : milliseconds(delay, 'delay'),
-    ttl: ttl === undefined ? null : milliseconds(ttl, 'ttl'),
+    at: at === undefined ? null : plausibleEpochOf(at, 'at', testTime),
+    delay: delay === undefined ? 0 : waitOf(delay, 'delay', testTime),
+    ttl: ttl === undefined ? null : waitOf(ttl, 'ttl', testTime),
     once:
       idempotencyKey === undefined
         ? null

@@ -86,7 +86,13 @@ class Walk {
     if (tag !== 'Object') throw new Refusal(`is a ${tag}, which JSON cannot hold. Send a plain object or list`);
     try {
       if (Array.isArray(value)) for (name = 0; name < value.length; name++) this.visit(value[name]);
-      else for (name of Object.keys(value)) if (value[name] !== undefined) this.visit(value[name]);
+      else {
+        for (name of Object.keys(value)) {
+          if (value[name] === undefined) continue;
+          this.#room -= name.length + 3;
+          this.visit(value[name]);
+        }
+      }
     } catch (error) {
       if (error instanceof Refusal) error.path.unshift(name);
       throw error;

@@ -1,7 +1,7 @@
-import { Cron } from 'croner';
 import { PostriderError, show } from '../errors.js';
-import { Vault } from '../secrets.js';
-import { type Draft, draft } from './draft.js';
+import { slotsOf } from '../policy/cron.js';
+import type { Identifier } from '../policy/names.js';
+import { type Draft, draft, NO_ENGINE } from './draft.js';
 import { type Schemas, validate } from './schemas.js';
 
 /** A message that is published once for each slot of a cron expression, however many processes run. */
@@ -13,7 +13,7 @@ export interface ScheduleOptions<Topic extends string = string> {
   topic: Topic;
   /** Default `null`. */
   data?: unknown;
-  tenant?: string;
+  tenant?: Identifier;
 }
 
 /** A checked schedule. */
@@ -28,20 +28,15 @@ export interface Timetable {
 
 export async function timetable(schemas: Schemas, name: string, options: ScheduleOptions): Promise<Timetable> {
   const { cron, timeZone = 'UTC', topic, data = null, tenant } = options;
-  const message = draft({ vault: new Vault([]), idempotencyWindow: 0 }, topic, data, { tenant });
+  const message = draft(NO_ENGINE, topic, data, { tenant });
   const schema = schemas.require(topic);
   if (schema) await validate(schema, topic, JSON.parse(message.json));
   try {
-    const slots = new Cron(cron, { timezone: timeZone });
-    // Croner would read a date here as a single run.
-    if (cron.includes(':') || !slots.nextRun()) throw new Error('it does not recur');
-    const after = (time: number): number => slots.nextRun(new Date(time))?.getTime() ?? Number.POSITIVE_INFINITY;
-    return { name, cron, timeZone, message, after };
+    return { name, cron, timeZone, message, after: slotsOf(cron, timeZone) };
   } catch (error) {
-    const reason = (error as Error).message;
     throw new PostriderError(
       'INVALID_OPTION',
-      `Schedule "${name}": cron ${show(cron)} in ${show(timeZone)} is not valid: ${reason}`,
+      `Schedule "${name}": cron ${show(cron)} in ${show(timeZone)} is not valid: ${(error as Error).message}`,
     );
   }
 }

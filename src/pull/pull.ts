@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
-import { check, duration, options } from '../api/check.js';
+import { check, duration, options, wait as waitOption } from '../api/check.js';
 import type { Delivery } from '../api/delivery.js';
 import { type Result, resultOf } from '../delivering/results.js';
 import { type Contents, screen } from '../delivering/screening.js';
@@ -64,7 +64,7 @@ export const outcomeShape = {
   outcome: z.enum(['ack', 'fail', 'give-up', 'snooze']),
   error: z.string().optional(),
   note: z.string().optional(),
-  wait: duration.optional(),
+  wait: waitOption.optional(),
 };
 const outcomeList = z
   .array(

@@ -1,9 +1,9 @@
 import { z } from 'zod';
-import { duration, options, positiveDuration, reading } from '../api/check.js';
+import { duration, identifier, options, positiveDuration, reading } from '../api/check.js';
 import type { Json } from '../api/delivery.js';
 import type { Duration } from '../policy/duration.js';
 import { intervalOf, type Limit } from '../policy/limits.js';
-import { checkName, checkTopic } from '../policy/names.js';
+import { checkTopic, type Identifier } from '../policy/names.js';
 import { compile, type Matcher } from '../policy/patterns.js';
 import type { Retry } from '../policy/retry.js';
 
@@ -51,12 +51,15 @@ export interface QueueOptions extends LimitOptions {
   /** The same caps, for each tenant. */
   perTenant?: LimitOptions;
   /** Takes only this tenant's messages. */
-  tenant?: string;
+  tenant?: Identifier;
   /** Gives this queue its own copy of a message's `secret`. */
   secrets?: boolean;
   /** Values for the queue's handler, as `delivery.settings`. Encrypted with `secretKeys`, and never listed or logged. */
   settings?: { readonly [name: string]: Json | undefined };
 }
+
+/** A queue's options as they were given, less `settings`, and with `tenant` as text. */
+export type StoredOptions = Omit<QueueOptions, 'settings' | 'tenant'> & { tenant?: string };
 
 /** A queue's options, read and with their defaults. */
 export interface Rules {
@@ -116,10 +119,7 @@ export const queueOptions = options({
   ordered: z.boolean().default(false),
   ...limit,
   perTenant: options(limit).optional(),
-  tenant: z
-    .string()
-    .transform(reading((tenant: string) => checkName(tenant, 'It')))
-    .optional(),
+  tenant: identifier.optional(),
   secrets: z.boolean().default(false),
   settings: z.record(z.string(), z.json().optional()).optional(),
 }).transform(({ concurrency, rate, perTenant = {}, settings: _, ...rules }): Rules => {

@@ -1,7 +1,7 @@
 import { check } from '../api/check.js';
 import { expressionOf } from '../policy/patterns.js';
 import type { QueueWrite, StoredQueue } from '../store/records.js';
-import { type QueueOptions, queueOptions, type Rules } from './options.js';
+import { queueOptions, type Rules, type StoredOptions } from './options.js';
 
 /** The key under which a queue is filed for routing: its tenant, if it has one, and a literal start of its topics. */
 export function anchor(tenant: string, prefix: string): string {
@@ -57,7 +57,7 @@ export class Queue {
   }
 
   /** As they were given, less `settings`. */
-  get options(): Omit<QueueOptions, 'settings'> {
+  get options(): StoredOptions {
     return JSON.parse(this.stored.options);
   }
 

@@ -1,11 +1,8 @@
 import { unknownName } from '../../api/check.js';
 import { PostriderError } from '../../errors.js';
 import type { Message, Postrider } from '../../postrider.js';
-import { checkOptionNames, draft, MESSAGE_FIELDS } from '../../publishing/draft.js';
+import { checkOptionNames, draft, MESSAGE_FIELDS, NO_ENGINE } from '../../publishing/draft.js';
 import type { QueueOptions } from '../../queues/options.js';
-import { Vault } from '../../secrets.js';
-
-const UNSEALED = { vault: new Vault([]), idempotencyWindow: 1 };
 
 /** Finds what would make the engine refuse a message, and stores nothing. */
 export class Rehearsal {
@@ -19,7 +16,7 @@ export class Rehearsal {
   /** Only a message with a queue or a secret depends on the queues, and only then is there a promise. */
   check(message: Message): Promise<void> | undefined {
     checkOptionNames(message, MESSAGE_FIELDS);
-    const { queue, secret } = draft(UNSEALED, message.topic, message.data, message);
+    const { queue, secret } = draft(NO_ENGINE, message.topic, message.data, message);
     return queue === null && secret === null ? undefined : this.#checkRoute(message);
   }
 
