@@ -1,3 +1,5 @@
+import { clearTimeout, performance, setTimeout } from './timers.js';
+
 /** Something that a test clock lets finish its work before time moves on. */
 export interface Follower {
   /** Does all that is due. True if there was anything. */

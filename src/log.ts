@@ -1,3 +1,5 @@
+import { clearTimeout, setTimeout } from './timers.js';
+
 /** A logger in pino's shape. */
 export interface Logger {
   info(fields: object, message: string): void;

@@ -13,6 +13,8 @@ export interface OpenOptions<T extends Topics = Topics, Q extends QueueSet = Que
   database: Database;
   /** The PostgreSQL schema, or the SQLite table prefix. Default `'postrider'`. */
   schema?: string;
+  /** The most connections to open to PostgreSQL. Default 17, or a given pool's `max` if that is lower. */
+  maxConnections?: number;
   /** Queues to store. Those that other services declared are left alone. */
   queues?: Exact<Q>;
   /** The schema of each topic or pattern. With it, no other topic can be published. */
@@ -81,6 +83,7 @@ export const openOptions = options({
       scheduleOptions,
     )
     .default({}),
+  maxConnections: z.int().min(1).optional(),
   migrate: z.boolean().default(true),
   keep: duration.prefault('7d'),
   idempotencyWindow: positiveDuration.prefault('24h'),

@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
 import { checkQueue, define } from './admin/definitions.js';
 import { Deliveries } from './admin/deliveries.js';
@@ -25,6 +24,7 @@ import { Catalog } from './queues/catalog.js';
 import { Vault } from './secrets.js';
 import { openStore } from './store/open.js';
 import { loadTelemetry } from './telemetry.js';
+import { performance, sleep } from './timers.js';
 import { Dispatcher } from './worker/dispatcher.js';
 import { checkHandlers } from './worker/outlets.js';
 import { type StopOptions, stopOptions, Worker, type WorkOptions, workOptions } from './worker/worker.js';
@@ -88,7 +88,7 @@ export class Postrider<T extends Topics = Topics, Q extends QueueSet = QueueSet>
     options: OpenOptions<T, Q>,
   ): Promise<Postrider<T, Q>> {
     const checked = check(openOptions, options ?? {}, 'Postrider.open');
-    const { database, schema, migrate, keep, idempotencyWindow, clock = realClock } = checked;
+    const { database, schema, migrate, maxConnections, keep, idempotencyWindow, clock = realClock } = checked;
     const queues = Object.entries(checked.queues);
     for (const [name, queue] of queues) checkQueue(name, queue);
     const schemas = new Schemas(checked.topics);
@@ -99,7 +99,7 @@ export class Postrider<T extends Topics = Topics, Q extends QueueSet = QueueSet>
     const log = new Log(checked.logger ?? stderrLogger);
     const telemetry = await loadTelemetry();
 
-    const store = await openStore(database, { schema, migrate, now: () => clock.stored() });
+    const store = await openStore(database, { schema, migrate, maxConnections, now: () => clock.stored() });
     const parts = {
       store,
       catalog: new Catalog(store, log),

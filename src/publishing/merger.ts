@@ -1,7 +1,7 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { Engine } from '../engine.js';
 import { PostriderError } from '../errors.js';
 import { Contended } from '../store/store.js';
+import { clearTimeout, performance, setImmediate, setTimeout, sleep } from '../timers.js';
 import type { Batch } from './batch.js';
 import type { Draft } from './draft.js';
 import { writeInParts } from './parts.js';

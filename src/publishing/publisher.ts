@@ -1,8 +1,8 @@
-import { setImmediate } from 'node:timers/promises';
 import type { Transaction } from '../api/transaction.js';
 import type { Engine } from '../engine.js';
 import { PostriderError } from '../errors.js';
 import { andThen, type Eventually } from '../eventually.js';
+import { nextTurn } from '../timers.js';
 import { isSynchronous, join, within } from '../transactions.js';
 import { Batch, type Message } from './batch.js';
 import { checkOptionNames, type Draft, draft, type MessageOptions, PUBLISH_OPTIONS } from './draft.js';
@@ -60,7 +60,7 @@ export class Publisher {
 
   async drain(): Promise<void> {
     await Promise.allSettled(this.#checking);
-    await setImmediate();
+    await nextTurn();
     await this.#merger.drain();
   }
 

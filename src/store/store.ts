@@ -88,6 +88,8 @@ export interface Store extends Writes {
 export interface StoreOptions {
   schema: string;
   migrate: boolean;
+  /** The most connections to open to PostgreSQL. */
+  maxConnections?: number;
   /** A test clock's time, which then stands in for the database's in everything but leases. */
   now: () => number | null;
 }

@@ -16,12 +16,18 @@ export interface Flags {
   json?: boolean;
 }
 
-const { schema, secretKeys, idempotencyWindow } = openOptions.shape;
+const { schema, maxConnections, secretKeys, idempotencyWindow } = openOptions.shape;
 const NO_DATABASE = "Expected an SQLite file's path or a postgres:// URL. Is a variable unset?";
 const database = z.string({ error: NO_DATABASE }).regex(/\S/, NO_DATABASE);
 
 /** The part of the file that every command reads. */
-export const connectionOptions = options({ database: database.optional(), schema, secretKeys, idempotencyWindow });
+export const connectionOptions = options({
+  database: database.optional(),
+  schema,
+  maxConnections,
+  secretKeys,
+  idempotencyWindow,
+});
 
 /** The keys that only `serve` reads, so that the other commands need none of their variables. */
 export const SERVER_KEYS = [

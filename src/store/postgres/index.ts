@@ -1,4 +1,3 @@
-import type pg from 'pg';
 import type { Transaction } from '../../api/transaction.js';
 import { andThen, type Eventually } from '../../eventually.js';
 import type { Publication, Stored, Wake } from '../records.js';
@@ -6,10 +5,11 @@ import type { Filter } from '../reports.js';
 import type { Joined, Series, Store, StoreOptions } from '../store.js';
 import { PostgresAdmin } from './admin.js';
 import { Announcer } from './announcer.js';
-import { BULK, Connections, configOf, type Patience, READ, WRITE } from './connections.js';
+import { BULK, Connections, type Patience, READ, WRITE } from './connections.js';
 import { transactionOf } from './join.js';
 import { listen } from './listener.js';
 import { migrate } from './migrate.js';
+import { type ConnectionPlan, planConnections } from './settings.js';
 import type { Site } from './site.js';
 import { PostgresWork } from './work.js';
 import { PostgresWrites, publishParts } from './writes.js';
@@ -17,8 +17,8 @@ import { PostgresWrites, publishParts } from './writes.js';
 class PostgresStore implements Store {
   readonly work: PostgresWork;
   readonly admin: PostgresAdmin;
-  readonly #config: pg.PoolConfig;
-  /** Callers and workers have a pool each, so that neither can keep the other waiting. */
+  readonly #plan: ConnectionPlan;
+  /** Callers and workers have a pool each, so that neither can keep the other waiting, unless the limit is one. */
   readonly #calls: Connections;
   readonly #workers: Connections;
   readonly #site: Site;
@@ -26,10 +26,10 @@ class PostgresStore implements Store {
   readonly #announcer: Announcer;
   #listening: AbortController | undefined;
 
-  constructor(config: pg.PoolConfig, calls: Connections, site: Site, channel: string) {
-    this.#config = config;
+  constructor(plan: ConnectionPlan, calls: Connections, site: Site, channel: string) {
+    this.#plan = plan;
     this.#calls = calls;
-    this.#workers = new Connections(config, 8);
+    this.#workers = plan.workers ? new Connections(plan.workers) : calls;
     this.#site = site;
     this.#channel = channel;
     this.#announcer = new Announcer(calls, channel);
@@ -57,7 +57,8 @@ class PostgresStore implements Store {
     return andThen(transactionOf(tx, this.#site.s), (open) => {
       const joined: Joined = new PostgresWrites(open, this.#site, this.#announcer, false);
       // The caller's snapshot may be old, and a failed read would spoil their transaction.
-      joined.catalog = (since) => this.catalog(since);
+      // The callers' connections may all be waiting for this very transaction's locks, so a worker's is used.
+      joined.catalog = (since) => this.#own(READ, this.#workers).catalog(since);
       return joined;
     });
   }
@@ -69,9 +70,15 @@ class PostgresStore implements Store {
   listen(listener: (wake: Wake) => void): () => void {
     const { listeners } = this.#announcer;
     listeners.add(listener);
-    if (!this.#listening) {
+    if (!this.#listening && this.#plan.listener) {
       this.#listening = new AbortController();
-      void listen(this.#config, this.#channel, (payload) => this.#announcer.receive(payload), this.#listening.signal);
+      void listen({
+        settings: this.#plan.listener,
+        runElsewhere: this.#calls.read,
+        channel: this.#channel,
+        receive: (payload) => this.#announcer.receive(payload),
+        signal: this.#listening.signal,
+      });
     }
     return () => {
       listeners.delete(listener);
@@ -84,23 +91,23 @@ class PostgresStore implements Store {
   async close(): Promise<void> {
     this.#listening?.abort();
     this.#announcer.close();
-    await Promise.all([this.#calls.close(), this.#workers.close()]);
+    await Promise.all(Array.from(new Set([this.#calls, this.#workers]), (connections) => connections.close()));
   }
 
-  #own(patience: Patience): PostgresWrites {
+  #own(patience: Patience, connections: Connections = this.#calls): PostgresWrites {
     const call = (before: string, argument: string, after: string): Promise<string> =>
-      this.#calls.run(patience, `${before}$1${after}`, argument);
+      connections.run(patience, `${before}$1${after}`, argument);
     return new PostgresWrites({ call }, this.#site, this.#announcer, true);
   }
 }
 
 export async function openPostgres(database: string | { options: object }, options: StoreOptions): Promise<Store> {
   const { schema, now } = options;
-  const config = configOf(database);
-  const calls = new Connections(config, 8);
+  const plan = planConnections(database, options.maxConnections);
+  const calls = new Connections(plan.callers);
   try {
     const id = await migrate(calls, schema, options.migrate);
-    return new PostgresStore(config, calls, { s: `"${schema}"`, id, now }, schema);
+    return new PostgresStore(plan, calls, { s: `"${schema}"`, id, now }, schema);
   } catch (error) {
     await calls.close();
     throw error;

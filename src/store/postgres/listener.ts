@@ -1,55 +1,57 @@
 import { once } from 'node:events';
-import { setTimeout as sleep } from 'node:timers/promises';
-import pg from 'pg';
+import type pg from 'pg';
+import { clearInterval, setInterval, sleep } from '../../timers.js';
+import { connect, disconnect } from './connect.js';
+import type { Run } from './connections.js';
+import type { ConnectionSettings } from './settings.js';
 import { execute, isDirect } from './statement.js';
 
 const CHECK_EVERY = 10_000;
+const DEADLINE = 5000;
 const LONGEST_PAUSE = 5000;
+const BACKEND = 'select pg_backend_pid()';
+
+export interface ListenOptions {
+  settings: ConnectionSettings;
+  /** Runs a statement on a pooled connection, so that telling whether there is a pooler takes no extra one. */
+  runElsewhere: Run;
+  channel: string;
+  receive(payload: string | undefined): void;
+  signal: AbortSignal;
+}
 
 /** Whether a pooler lends out sessions by the transaction. LISTEN would then stick to one that others use. */
-async function isPooled(client: pg.Client, config: pg.ClientConfig): Promise<boolean> {
-  const backend = (of: pg.Client): Promise<string> => execute(of, 5000, 'select pg_backend_pid()');
-  const first = await backend(client);
+async function isPooled(client: pg.Client, runElsewhere: Run): Promise<boolean> {
+  const backend = (): Promise<string> => execute(client, DEADLINE, BACKEND);
+  const first = await backend();
   if (isDirect(client, first)) return false;
   // Something stands in between. If it gives each client a session of its own, two never share one or change theirs.
-  const other = new pg.Client(config).on('error', () => {});
-  try {
-    await other.connect();
-    return (await backend(client)) !== first || (await backend(other)) === first || (await backend(client)) !== first;
-  } finally {
-    void other.end();
-  }
+  return (await backend()) !== first || (await runElsewhere(BACKEND)) === first || (await backend()) !== first;
 }
 
 /** Keeps one connection listening on a channel until `signal` aborts. It reports nothing: polling does without it. */
-export async function listen(
-  config: pg.ClientConfig,
-  channel: string,
-  receive: (payload: string | undefined) => void,
-  signal: AbortSignal,
-): Promise<void> {
+export async function listen({ settings, runElsewhere, channel, receive, signal }: ListenOptions): Promise<void> {
   for (let pause = 100; !signal.aborted; pause = Math.min(pause * 2, LONGEST_PAUSE)) {
-    const client = new pg.Client(config);
-    const hangUp = (): void => void client.connection.stream.destroy();
-    signal.addEventListener('abort', hangUp);
-    client.on('error', hangUp).on('notification', ({ payload }) => receive(payload));
+    let client: pg.Client | undefined;
     let check: NodeJS.Timeout | undefined;
+    const hangUp = (): void => client && disconnect(client);
+    signal.addEventListener('abort', hangUp);
     try {
-      await client.connect();
-      if (await isPooled(client, config)) {
-        signal.removeEventListener('abort', hangUp);
-        return await client.end();
-      }
-      await execute(client, 5000, `listen "${channel}"`);
+      client = await connect(settings, signal);
+      client.on('error', hangUp).on('notification', ({ payload }) => receive(payload));
+      if (await isPooled(client, runElsewhere)) return;
+      await execute(client, DEADLINE, `listen "${channel}"`);
       check = setInterval(() => {
-        execute(client, 5000, 'select').then(() => (pause = 100), hangUp);
+        execute(client!, DEADLINE, 'select').then(() => (pause = 100), hangUp);
       }, CHECK_EVERY);
-      await once(client, 'end');
+      await once(client, 'end', { signal });
     } catch {
+      // The loop connects again after its pause.
+    } finally {
+      clearInterval(check);
+      signal.removeEventListener('abort', hangUp);
       hangUp();
     }
-    clearInterval(check);
-    signal.removeEventListener('abort', hangUp);
     await sleep(pause, undefined, { signal }).catch(() => {});
   }
 }

@@ -1,5 +1,5 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { PostriderError } from '../../errors.js';
+import { clearTimeout, performance, setTimeout, sleep } from '../../timers.js';
 import type { Session } from './session.js';
 
 const LONGEST_WAIT = 30_000;
@@ -22,8 +22,8 @@ export class Connection {
   readonly #db: Session;
   readonly #shared: boolean;
   readonly #transaction: ReturnType<Session['handle']['transaction']>;
-  /** Writes that met a lock wait in line, so that they keep their order. */
-  #line: Promise<unknown> | undefined;
+  /** The last write that is waiting for a lock. Later writes wait behind it, so that they keep their order. */
+  #lastWaiting: Promise<unknown> | undefined;
   #scrubTimer: NodeJS.Timeout | undefined;
   #closed = false;
 
@@ -45,14 +45,14 @@ export class Connection {
 
   async write<T>(work: (db: Session) => T): Promise<T> {
     const write = (): T => this.#transaction.immediate(work) as T;
-    let done = this.#line ? undefined : this.#attempt(write);
+    let done = this.#lastWaiting ? undefined : this.#attempt(write);
     if (!done) {
       const since = performance.now();
-      const turn = (this.#line ?? Promise.resolve()).then(() => this.#persist(write, since));
-      const line = turn.catch(() => {});
-      this.#line = line;
+      const turn = (this.#lastWaiting ?? Promise.resolve()).then(() => this.#persist(write, since));
+      const last = turn.catch(() => {});
+      this.#lastWaiting = last;
       done = await turn.finally(() => {
-        if (this.#line === line) this.#line = undefined;
+        if (this.#lastWaiting === last) this.#lastWaiting = undefined;
       });
     }
     if (this.#db.erased) this.scrub();

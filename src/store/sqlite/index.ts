@@ -1,6 +1,7 @@
 import type { SqliteDatabase, Transaction } from '../../api/transaction.js';
 import { PostriderError } from '../../errors.js';
 import type { Eventually } from '../../eventually.js';
+import { clearInterval, setImmediate, setInterval } from '../../timers.js';
 import type { CatalogChanges, Publication, Stored, Wake } from '../records.js';
 import type { Cancelled, Filter } from '../reports.js';
 import type { AdminStore, Joined, Store, StoreOptions, WorkStore } from '../store.js';
@@ -8,7 +9,7 @@ import { CANCELLED, POLL_NOW } from '../wakes.js';
 import { sqliteAdmin } from './admin.js';
 import { append } from './append.js';
 import { Connection, explain } from './connection.js';
-import { fileOf, openHandle } from './driver.js';
+import { fileOf, isSameCopy, openHandle } from './driver.js';
 import { migrate } from './migrate.js';
 import { type Handle, Session } from './session.js';
 import { complete } from './settle.js';
@@ -110,6 +111,11 @@ class SqliteStore implements Store {
     const ours = this.#own.handle;
     if (handle !== ours && (ours.memory || fileOf(handle) !== fileOf(ours))) {
       refuse(`tx is open on ${handle.name}, and Postrider on ${ours.name}. Pass that Database to Postrider.open.`);
+    }
+    if (!isSameCopy(handle, ours)) {
+      refuse(
+        'tx comes from another copy of better-sqlite3 than the one that Postrider loaded, and two copies can corrupt a file that they share. Install one copy ("npm ls better-sqlite3" lists them), or pass your Database to Postrider.open.',
+      );
     }
     const db = new Session(handle, this.#options);
     // Inside the caller's transaction this is a savepoint, so a failure leaves nothing half written.
