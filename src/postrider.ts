@@ -14,6 +14,7 @@ import { Log, stderrLogger } from './log.js';
 import { type OpenOptions, openOptions } from './options.js';
 import type { Duration } from './policy/duration.js';
 import type { MessageOptions } from './publishing/draft.js';
+import { messageCheck } from './publishing/dry-run.js';
 import { Publisher } from './publishing/publisher.js';
 import { Schedule } from './publishing/schedule.js';
 import { Schemas } from './publishing/schemas.js';
@@ -141,6 +142,11 @@ export class Postrider<T extends Topics = Topics, Q extends QueueSet = QueueSet>
   ): InTransaction<Tx, Published[]>;
   publishMany(messages: readonly Message<T>[], options?: { tx?: Transaction }): unknown {
     return this.#publisher.publishMany(messages, options);
+  }
+
+  /** @internal Gives a function that refuses what `publishMany` would, and stores nothing. */
+  messageCheck(): Promise<(message: Message) => void> {
+    return messageCheck(this.#engine);
   }
 
   /** Starts a worker, which delivers each queue's messages to its handler at least once. */

@@ -1,14 +1,19 @@
 import { once } from 'node:events';
-import { createServer, type Server } from 'node:http';
+import { createServer, type RequestListener, type Server } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { Failure } from './failure.js';
 
 const MOST_CONNECTIONS = 10_000;
 /** How long requests in progress get when the server stops. */
-const LAST_CALL = 3000;
+const GRACE_PERIOD = 3000;
 
-/** A listening server that has no handler yet. */
-export async function listen({ host, port }: { host: string; port: number }): Promise<Server> {
+/** A server that has its port, and holds requests until `answerWith` gives it a handler. */
+interface Listener {
+  server: Server;
+  answerWith(handler: RequestListener): void;
+}
+
+export async function listen({ host, port }: { host: string; port: number }): Promise<Listener> {
   const server = createServer({
     // For receiving a request. A claim's wait does not count.
     requestTimeout: 60_000,
@@ -16,12 +21,21 @@ export async function listen({ host, port }: { host: string; port: number }): Pr
     keepAliveTimeout: 65_000,
   });
   server.maxConnections = MOST_CONNECTIONS;
+  const held: Parameters<RequestListener>[] = [];
+  const hold: RequestListener = (...call) => held.push(call);
+  server.on('request', hold);
   try {
     await once(server.listen({ host, port, backlog: 4096 }), 'listening');
   } catch (error) {
     throw new Failure(`Cannot listen (${(error as Error).message}). Choose another --port or --host.`);
   }
-  return server;
+  return {
+    server,
+    answerWith(handler) {
+      server.off('request', hold).on('request', handler);
+      for (const call of held.splice(0)) handler(...call);
+    },
+  };
 }
 
 export function urlOf(server: Server): string {
@@ -32,7 +46,7 @@ export function urlOf(server: Server): string {
 /** Answers the requests in progress, and closes each connection as it falls idle. */
 export async function stopListening(server: Server): Promise<void> {
   const sweep = setInterval(() => server.closeIdleConnections(), 10);
-  const deadline = setTimeout(() => server.closeAllConnections(), LAST_CALL);
+  const deadline = setTimeout(() => server.closeAllConnections(), GRACE_PERIOD);
   server.prependListener('request', (_, response) => response.setHeader('connection', 'close'));
   await once(server.close(), 'close');
   clearInterval(sweep);

@@ -12,10 +12,10 @@ function exitCodeOf(error: unknown): number {
   return error instanceof PostriderError && error.code.startsWith('INVALID_') ? MISUSED : FAILED;
 }
 
-// A closed pipe is no failure: a reader such as `head` has seen enough.
+// A closed pipe is no failure: a reader such as `head` has seen enough. Nor is a closed terminal, which gives EIO.
 for (const stream of [process.stdout, process.stderr]) {
   stream.on('error', (error: NodeJS.ErrnoException) => {
-    if (error.code !== 'EPIPE') throw error;
+    if (error.code !== 'EPIPE' && !(error.code === 'EIO' && stream.isTTY)) throw error;
   });
 }
 

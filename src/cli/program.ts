@@ -56,7 +56,7 @@ function filtered(usage: string, description: string): Command {
 
 program
   .command('init [file]')
-  .description('write a starter configuration (default: postrider.yaml)')
+  .description('write a starter configuration (default: postrider.yaml) and a secret key')
   .action(async (file) => (await import('./commands/init.js')).init(file));
 
 program
@@ -72,6 +72,7 @@ command('serve', 'deliver messages and serve the HTTP API')
 
 command('publish [topic] [json]', 'publish one message, or JSON Lines')
   .option('-f, --file <file>', 'JSON Lines, or - for standard input: each a message, or with a topic, its data')
+  .option('--jsonl', 'take the input as JSON Lines even if it looks like CSV or one JSON list')
   .option('--from-line <number>', 'skip the lines before this one', whole)
   .option('-k, --key <key>', 'the business reference, such as an order')
   .option('--tenant <tenant>', 'the unit of fairness')

@@ -19,9 +19,10 @@ function endOfString(text: string, start: number): number {
 }
 
 const isData = (name: string): boolean => name === '"data"' || (name.includes('\\') && parse(name) === 'data');
+const isIdentifier = (name: string): boolean => ['"key"', '"tenant"', '"idempotencyKey"'].includes(name);
 
-/** Calls `found` with the extent of each `data` member that is `level` brackets deep. It refuses deep nesting. */
-function scan(text: string, level: number, found: (start: number, end: number) => void): void {
+/** Calls `found` with the extent of each wanted member that is `level` brackets deep. It refuses deep nesting. */
+function scan(text: string, level: number, found: (start: number, end: number) => void, wanted = isData): void {
   let depth = 0;
   let nameStart = 0;
   let nameEnd = 0;
@@ -35,7 +36,7 @@ function scan(text: string, level: number, found: (start: number, end: number) =
       if (++depth > LIMITS.nesting)
         throw new PostriderError('INVALID_DATA', 'The JSON is nested over 100 levels deep.');
     } else if (char === COLON) {
-      if (depth === level && start === -1 && nameEnd > nameStart && isData(text.slice(nameStart, nameEnd + 1)))
+      if (depth === level && start === -1 && nameEnd > nameStart && wanted(text.slice(nameStart, nameEnd + 1)))
         start = at + 1;
       nameEnd = 0;
     } else if (char === COMMA || char === CLOSE_OBJECT || char === CLOSE_LIST) {
@@ -61,7 +62,20 @@ function parse(text: string, original = text): unknown {
 /** Parses JSON that holds no message. */
 export function parseJson(text: string): unknown {
   scan(text, -1, () => {});
-  return parse(text);
+  return parse(quoteIdentifiers(text, 1), text);
+}
+
+/** Puts a key or tenant that is a 64-bit integer in quotes, since parsing would round it. */
+function quoteIdentifiers(text: string, level: number): string {
+  if (!/\d{16}/.test(text)) return text;
+  let quoted = '';
+  let from = 0;
+  const quote = (start: number, end: number): void => {
+    quoted += text.slice(from, start) + text.slice(start, end).replace(/^\s*(-?[1-9]\d{15,})\s*$/, '"$1"');
+    from = end;
+  };
+  scan(text, level, quote, isIdentifier);
+  return quoted + text.slice(from);
 }
 
 /** Parses an object, or a list of them, and leaves the `data` of each as text. */
@@ -69,12 +83,13 @@ export function parseKeepingData(text: string): unknown {
   const cuttings: JsonText[] = [];
   let rest = '';
   let from = 0;
-  scan(text, /^\s*\[/.test(text) ? 2 : 1, (start, end) => {
+  const level = /^\s*\[/.test(text) ? 2 : 1;
+  scan(text, level, (start, end) => {
     rest += text.slice(from, start) + cuttings.length;
     cuttings.push(new JsonText(text.slice(start, end).trim()));
     from = end;
   });
-  const parsed = parse(rest + text.slice(from), text);
+  const parsed = parse(quoteIdentifiers(rest + text.slice(from), level), text);
   for (const one of Array.isArray(parsed) ? parsed : [parsed]) {
     if (one?.data !== undefined) one.data = cuttings[one.data];
   }

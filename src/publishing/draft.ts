@@ -95,7 +95,7 @@ function checkStrings(pairs: unknown, option: string): Record<string, string> {
 /** What drafting needs of the engine. */
 type DraftContext = Pick<Engine, 'idempotencyWindow' | 'clock'> & { vault: Pick<Engine['vault'], 'seal'> };
 
-/** For a draft that is only checked, or that has neither a secret nor an idempotency key. */
+/** For a draft that has no time, secret or idempotency key. */
 export const NO_ENGINE: DraftContext = { vault: { seal: () => '' }, idempotencyWindow: 0, clock: realClock };
 
 export function draft(engine: DraftContext, topic: unknown, data: unknown, options: MessageOptions): Draft {

@@ -56,6 +56,15 @@ queues:
 });
 
 const queue = (lines: string) => `queues:\n  a:\n    ${lines.replaceAll('\n', '\n    ')}\n`;
+
+test("a tenant's digits are kept as they are written", async () => {
+  for (const tenant of ['42', '007', '9007199254740993']) {
+    const schedules = `schedules:\n  s: { cron: 0/15 * * * *, topic: a, tenant: ${tenant}, data: { tenant: 1 } }`;
+    const { service } = await load(queue(`subscribe: a\ntenant: ${tenant}`) + schedules);
+    expect(service).toMatchObject({ queues: { a: { tenant } }, schedules: { s: { tenant, data: { tenant: 1 } } } });
+  }
+});
+
 const mail = 'subscribe: a\nemail:\n  smtp: smtp://127.0.0.1\n  from: shop@example.com\n  text: Hello\n  to: ';
 
 test.each([
@@ -82,6 +91,18 @@ test.each([
   ['queues:\n  a b:\n    subscribe: a', /:2:3: queues.a b: A queue's name/],
   ['schedules:\n  s: { topic: a, cron: daily }', /:2:3: schedules.s: .*cron "daily"/],
   ['schedules:\n  s: { topic: a, cron: "0 0 * * *", data: 9007199254740993 }', /:2:43: This number is too large/],
+  ['', /The configuration is empty/],
+  ['# Nothing yet\nqueues:\n', /The configuration is empty/],
+  ['queue,subscribe\nmail,order/paid\n', /looks like CSV/],
+  ['queues:\n\u00a0\u00a0a:\n\u00a0\u00a0\u00a0\u00a0subscribe: a', /:2:1: .*no-break/],
+  [queue('subscribe:\u00a0a\ndelay: 1s'), /:3:\d+: .*no-break/],
+  [queue('subscribe: a\u00a0'), /:3:16: .*no-break/],
+  [queue('subscribe: “order/paid”'), /curly quotes/],
+  [queue('subscribe: order/paid, order/sent'), /Give a list/],
+  [queue('subscribe: a\ntenant: 42.0'), /a number or text/],
+  ['```yaml\nkeep: 1d\n```', /code fence/],
+  [queue('subscribe: a\nconcurrency: 010'), /leading zero/],
+  [queue(`${mail}a@example.com\n  subject: Order #{{ key }}`), /:9:16: The # starts a comment/],
   ['schedules: &s { a: *s }', /contains itself/],
   [Buffer.from('\ufeffkeep: 1d', 'utf16le'), /Save it as UTF-8/],
 ])('a mistake is placed and explained: %j', async (content, message) => {
@@ -91,19 +112,20 @@ test.each([
 test("the database is the flag's, the file's, the variable's or the default, and its password is not shown", async () => {
   const beside = await load('database: data.db');
   expect(beside.connection).toMatchObject({ shown: join(beside.folder, 'data.db'), missing: true, defaulted: false });
-  expect((await load('')).connection.defaulted).toBe(true);
+  expect((await load('keep: 1d')).connection.defaulted).toBe(true);
   vi.stubEnv('POSTRIDER_DATABASE', 'postgres://shop:hunter2@127.0.0.1/shop?password=hunter2');
-  expect((await load('')).connection).toMatchObject({ kind: 'postgres', shown: 'postgres://127.0.0.1/shop' });
+  expect((await load('keep: 1d')).connection).toMatchObject({ kind: 'postgres', shown: 'postgres://127.0.0.1/shop' });
   expect((await load('database: /a.db')).connection.shown).toBe('/a.db');
   expect((await load(`database: ${variable('UNSET')}`, 'c.yaml', { database: '/b.db' })).connection.shown).toBe(
     '/b.db',
   );
-  await expect(load('', 'c.yaml', { database: '' })).rejects.toThrow('Is a variable unset?');
+  await expect(load('keep: 1d', 'c.yaml', { database: '' })).rejects.toThrow('Is a variable unset?');
+  await expect(load('database: host=db user=shop')).rejects.toThrow('list of settings');
 });
 
 test("the starter's commented parts are sound too, and the JSON Schema agrees", async () => {
   const secret = `whsec_${'A'.repeat(32)}`;
-  for (const name of ['POSTRIDER_SECRET_KEY', 'SHOP_TOKEN', 'WAREHOUSE_SECRET']) vi.stubEnv(name, secret);
+  for (const name of ['SHOP_TOKEN', 'WAREHOUSE_SECRET']) vi.stubEnv(name, secret);
   vi.stubEnv('SMTP_URL', 'smtp://127.0.0.1');
   const everything = STARTER.replace(/^( *)# (?=\w+:$| )/gm, '$1');
   expect(Object.keys((await load(everything)).service.handlers)).toEqual(['fulfilment', 'survey']);

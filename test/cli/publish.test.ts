@@ -54,6 +54,32 @@ onSqlite('publish', (store) => {
     ]);
   });
 
+  test('whole numbers are keys and tenants, however large', async () => {
+    const { post, database } = await open(store, { queues });
+    const input = '{"topic":"order/paid","key": 9007199254740993 ,"tenant":7,"data":{"key":9007199254740993}}';
+    await run(['publish', '-d', database], { input });
+    expect(await items(post)).toMatchObject([
+      { key: '9007199254740993', tenant: '7', json: '{"key":9007199254740993}' },
+    ]);
+  });
+
+  test('a JSON list and CSV are named for what they are, unless --jsonl vouches for them', async () => {
+    const { post, database } = await open(store, { queues });
+    const files = {
+      'list.json': '[{"id":1},{"id":2}]\n',
+      'numbers.csv': '1\n2\n',
+      'quoted.txt': '"email"\r\n"ann@example.com"\r\n',
+      'table.txt': 'id;email\n1;ann@example.com\n',
+    };
+    const cwd = folderWith(files);
+    const publish = (...args) => run(['publish', 'order/paid', '-d', database, '--file', ...args], { cwd });
+    expect(await Promise.all(Object.keys(files).map((name) => publish(name)))).toMatchObject(
+      ['JSON list', 'CSV', 'CSV', 'CSV'].map((words) => ({ code: 2, stderr: expect.stringContaining(words) })),
+    );
+    await publish('list.json', '--jsonl');
+    expect(await items(post)).toMatchObject([{ data: [{ id: 1 }, { id: 2 }] }]);
+  });
+
   test('a bad line is named, however late it comes, and nothing is published', async () => {
     const { post, database } = await open(store, { queues });
     const faults = {

@@ -1,4 +1,4 @@
-import { existsSync } from 'node:fs';
+import { existsSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { generateSigningSecret } from 'postrider/webhook';
@@ -45,37 +45,78 @@ test('with no configuration it says which database it uses, and a broken one mak
   expect(output.stdout).not.toContain('hunter2');
 });
 
-onSqlite('stopping', (store) => {
-  test('SIGTERM ends waiting claims, lets a running delivery finish, and exits with 0', async () => {
-    const answers = [];
-    const receiver = await startReceiver((response) => answers.push(response));
-    const database = await store.database();
-    const hook = { subscribe: 'a', webhook: { url: receiver.url, signingSecret: generateSigningSecret() } };
-    const config = {
-      database,
-      server: { tokens: [{ token: 'shop', scopes: ['publish', 'consume'] }] },
-      queues: { hook, idle: { subscribe: 'b' } },
-    };
-    const { url, child, ended, prints } = await serve([], {
-      cwd: folderWith({ 'postrider.json': JSON.stringify(config) }),
-    });
-    const claim = fetch(`${url}/v1/queues/idle/claim`, {
-      method: 'POST',
-      headers: { authorization: 'Bearer shop' },
-      body: '{"wait":"5m"}',
-    });
-    await publish(url, 'shop', 'a');
-    await vi.waitFor(() => expect(answers).toHaveLength(1), 30_000);
+test('init makes a key for its owner alone, and leaves an existing .env as it is', async () => {
+  const [fresh, shared] = [folderWith(), folderWith({ '.env': 'A=1' })];
+  const [, { stdout }] = await Promise.all([run(['init'], { cwd: fresh }), run(['init'], { cwd: shared })]);
+  expect(readFileSync(join(fresh, '.env'), 'utf8')).toMatch(/^POSTRIDER_SECRET_KEYS=[\w-]{43}\n$/);
+  expect(statSync(join(fresh, '.env')).mode & 0o777).toBe(0o600);
+  expect(readFileSync(join(shared, '.env'), 'utf8')).toBe('A=1');
+  expect(stdout).toContain('add POSTRIDER_SECRET_KEYS');
+});
 
-    child.kill('SIGTERM');
-    await prints(/Stopping/);
-    expect(await (await claim).json()).toEqual({ items: [] });
-    expect((await fetch(`${url}/readyz`)).status).toBe(503);
-    expect((await publish(url, 'shop', 'c')).status).toBe(201);
-    answers[0].end();
-    expect((await ended).code).toBe(0);
-    expect(await items((await open(store, { database })).post)).toMatchObject([{ state: 'delivered', attempts: 1 }]);
+test('a .env beside the configuration gives the variables that the environment lacks', async () => {
+  const folder = folderWith({
+    'c.yaml': 'keep: 1d',
+    '.env': '\ufeff# Ours\r\nOTHERS=a#b\r\nexport POSTRIDER_DATABASE=shop.db # live\r\n',
   });
+  const migrate = (env = {}) => run(['migrate', '-c', join(folder, 'c.yaml')], { env });
+  expect((await migrate()).stdout).toContain(join(folder, 'shop.db'));
+  expect((await migrate({ POSTRIDER_DATABASE: join(folder, 'own.db') })).stdout).toContain('own.db');
+  writeFileSync(join(folder, '.env'), 'POSTRIDER_DATABASE=shop#2.db');
+  expect(await migrate()).toMatchObject({ code: 2, stderr: expect.stringContaining('in quotes') });
+});
+
+onSqlite('starting', (store) => {
+  test('a start that fails changes nothing in the store', async () => {
+    const { post, database } = await open(store, { queues: { a: { subscribe: 'old' } } });
+    const taken = new URL((await startReceiver()).url).port;
+    const changed = { database, queues: { a: { subscribe: 'new' }, b: { subscribe: 'new' } } };
+    const email = { smtp: 'smtp://127.0.0.1', from: 'a@example.com', to: '{{ data', subject: 'a', text: 'a' };
+    const failing = [
+      { server: { port: Number(taken) } },
+      { queues: { ...changed.queues, c: { subscribe: 'new', email } } },
+      { endpoints: { allow: ['not a range'] } },
+      { schedules: { s: { cron: '0 9 * * *', timeZone: 'BST', topic: 'new' } } },
+    ].map((part) => run(['serve'], { cwd: folderWith({ 'postrider.json': JSON.stringify({ ...changed, ...part }) }) }));
+    expect((await Promise.all(failing)).map(({ code }) => code)).toEqual([1, 2, 2, 2]);
+    expect(await post.queues.definitions()).toMatchObject([{ name: 'a', options: { subscribe: 'old' } }]);
+  });
+});
+
+onSqlite('stopping', (store) => {
+  test.each(['SIGTERM', 'SIGHUP'])(
+    '%s ends waiting claims, lets a delivery finish, and exits with 0',
+    async (signal) => {
+      const answers = [];
+      const receiver = await startReceiver((response) => answers.push(response));
+      const database = await store.database();
+      const hook = { subscribe: 'a', webhook: { url: receiver.url, signingSecret: generateSigningSecret() } };
+      const config = {
+        database,
+        server: { tokens: [{ token: 'shop', scopes: ['publish', 'consume'] }] },
+        queues: { hook, idle: { subscribe: 'b' } },
+      };
+      const { url, child, ended, prints } = await serve([], {
+        cwd: folderWith({ 'postrider.json': JSON.stringify(config) }),
+      });
+      const claim = fetch(`${url}/v1/queues/idle/claim`, {
+        method: 'POST',
+        headers: { authorization: 'Bearer shop' },
+        body: '{"wait":"5m"}',
+      });
+      await publish(url, 'shop', 'a');
+      await vi.waitFor(() => expect(answers).toHaveLength(1), 30_000);
+
+      child.kill(signal);
+      await prints(/Stopping/);
+      expect(await (await claim).json()).toEqual({ items: [] });
+      expect((await fetch(`${url}/readyz`)).status).toBe(503);
+      expect((await publish(url, 'shop', 'c')).status).toBe(201);
+      answers[0].end();
+      expect((await ended).code).toBe(0);
+      expect(await items((await open(store, { database })).post)).toMatchObject([{ state: 'delivered', attempts: 1 }]);
+    },
+  );
 });
 
 eachStore('the example', (store) => {

@@ -7,6 +7,7 @@ import { type Flags, withPostrider } from '../config/connection.js';
 import { Failure, MISUSED } from '../failure.js';
 import { counted, grouped } from '../format.js';
 import { onlyGiven } from '../given.js';
+import { ONE_VALUE_A_LINE } from '../lines/format.js';
 import { publishLines } from '../lines/publish.js';
 import type { Line } from '../lines/source.js';
 import { report, warn } from '../output.js';
@@ -14,6 +15,7 @@ import { report, warn } from '../output.js';
 interface PublishFlags extends Flags, Omit<MessageOptions, 'headers' | 'secret'> {
   file?: string;
   fromLine?: number;
+  jsonl?: boolean;
   header?: string[];
 }
 
@@ -48,21 +50,21 @@ function publishOne(topic: string, json: string, flags: PublishFlags): Promise<v
 function publishFile(topic: string | undefined, file: string, flags: PublishFlags): Promise<void> {
   const options = optionsOf(flags);
   const messageOf = ({ text, number }: Line): Message => {
-    if (text === '[' || text === '{') {
-      throw new PostriderError(
-        'INVALID_DATA',
-        'Each line must be a whole JSON value. "jq -c .[]" makes such lines of a list.',
-      );
-    }
+    if (text === '[' || text === '{') throw new PostriderError('INVALID_DATA', ONE_VALUE_A_LINE);
     const message = topic === undefined ? toMessage(parseKeepingData(text)) : { topic, data: new JsonText(text) };
     for (const [name, value] of Object.entries(options)) message[name as 'key'] ??= value;
     if (flags.idempotencyKey) message.idempotencyKey ??= `${flags.idempotencyKey}#${number}`;
     return message;
   };
   return withPostrider(flags, async (post) => {
-    const tally = await publishLines(post, file, flags.fromLine ?? 1, messageOf);
+    const tally = await publishLines(post, file, {
+      first: flags.fromLine ?? 1,
+      trusted: flags.jsonl ?? false,
+      messageOf,
+    });
     const repeats = tally.duplicates > 0 ? `, and left out ${grouped(tally.duplicates)} published before` : '';
     report(flags, tally, `Published ${counted(tally.published, 'message')}${repeats}.`);
+    if (tally.published + tally.duplicates === 0) warn('The input has no lines to publish.');
     if (tally.unrouted > 0)
       warn(`No queue subscribes to ${grouped(tally.unrouted)} of them. They are kept, and can be replayed.`);
   });

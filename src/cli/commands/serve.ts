@@ -9,6 +9,7 @@ import { type Logger, Postrider } from '../../index.js';
 import { type Connection, connectionOf, type Flags } from '../config/connection.js';
 import { serverOptions } from '../config/schema.js';
 import { serviceOf } from '../config/service.js';
+import { Failure, MISUSED } from '../failure.js';
 import { counted } from '../format.js';
 import { interruption } from '../interruption.js';
 import { listen, stopListening, urlOf } from '../listener.js';
@@ -56,23 +57,27 @@ export async function serve(flags: ServeFlags): Promise<void> {
   const { tokens, drain, ...address } = check(serverOptions, { ...service.server, host, port }, 'The arguments');
   const given = check(tokenSchema.optional(), process.env.POSTRIDER_TOKEN || undefined, 'POSTRIDER_TOKEN');
   if (flags.check) {
+    if (!connection.file.name)
+      throw new Failure('There is no configuration to check. Name one with --config.', MISUSED);
     const names = Object.keys(queues);
     return report(flags, { queues: names }, `The configuration is sound, with ${counted(names.length, 'queue')}.`);
   }
 
   const logger = loggerFor(flags);
-  const post = await Postrider.open({ ...connection.options, queues, schedules, migrate, keep, logger });
+  // Opening rewrites the routing that other servers use, so everything that can refuse to start comes before it.
+  const { server, answerWith } = await listen(address);
+  let post: Postrider | undefined;
   try {
+    post = await Postrider.open({ ...connection.options, queues, schedules, migrate, keep, logger });
     const { enabled = true, ...endpointsOptions } = service.endpoints ?? {};
     const endpoints = enabled ? new Endpoints(post, endpointsOptions as EndpointsOptions) : undefined;
-    const sources = await Promise.all(service.sources.map((start) => start(post, logger)));
-    const server = await listen(address);
     const interrupted = once(interruption(), 'abort');
+    const sources = await Promise.all(service.sources.map((start) => start(post!, logger)));
     // Even with no handlers there is a worker, since workers do the upkeep.
     const worker = post.work({ ...endpoints?.handlers, ...handlers }, service.worker);
     const token = given ?? randomBytes(24).toString('hex');
     const api = httpApi(post, { token, tokens, endpoints, worker, logger });
-    server.on('request', getRequestListener(api));
+    answerWith(getRequestListener(api));
     greet(flags, urlOf(server), connection, given ? undefined : token);
 
     await interrupted;
@@ -82,6 +87,7 @@ export async function serve(flags: ServeFlags): Promise<void> {
     await Promise.all([worker.stop({ timeout: drain }), ...sources.map((source) => source.stop())]);
     await stopListening(server);
   } finally {
-    await post.close();
+    server.close().closeAllConnections();
+    await post?.close();
   }
 }

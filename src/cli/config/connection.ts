@@ -4,7 +4,9 @@ import { z } from 'zod';
 import { check, options } from '../../api/check.js';
 import { openOptions } from '../../options.js';
 import { Postrider } from '../../postrider.js';
+import { kindOf } from '../../store/location.js';
 import { Failure } from '../failure.js';
+import { loadEnvFile } from './env.js';
 import { ConfigFile } from './file.js';
 import { read } from './read.js';
 
@@ -63,10 +65,14 @@ export function part({ value }: ConfigFile, wanted: (key: string, value: unknown
 
 export const isServerKey = (key: string): boolean => (SERVER_KEYS as readonly string[]).includes(key);
 
-const isPath = (database: string): boolean => !/^\s*["']?[a-z][a-z\d+.-]+:|^:memory:$/i.test(database);
+function withoutPassword(location: string): string {
+  const url = URL.parse(location);
+  return url ? `${url.protocol}//${url.host}${url.pathname}` : 'PostgreSQL';
+}
 
 export function connectionOf(flags: Flags): Connection {
   const file = ConfigFile.find(flags.config);
+  const loaded = loadEnvFile(dirname(file.name), file.text);
   // The other keys stay in the schema, so that a misspelt one gets the right suggestion.
   const known = options({
     ...connectionOptions.shape,
@@ -76,15 +82,17 @@ export function connectionOf(flags: Flags): Connection {
   const given = read(file, known, part(file, wanted));
   const outside = flags.database ?? (given.database ? undefined : process.env.POSTRIDER_DATABASE);
   const named = check(database.optional(), outside, 'The database') ?? given.database ?? 'postrider.db';
-  const location = isPath(named) ? resolve(outside ? '.' : dirname(file.name), named) : named;
-  const url = isPath(named) ? null : URL.parse(named);
+  const kind = kindOf(named);
+  // A relative path starts from where it was written: in the working folder, or in a file.
+  const fromShell = flags.database !== undefined || (outside !== undefined && !loaded.has('POSTRIDER_DATABASE'));
+  const location = kind === 'file' ? resolve(fromShell ? '.' : dirname(file.name), named) : named;
   return {
     file,
     options: { ...given, database: location, schema: check(schema, flags.schema ?? given.schema, '--schema') },
-    kind: /^postgres/i.test(location) ? 'postgres' : 'sqlite',
-    shown: url ? `${url.protocol}//${url.host}${url.pathname}` : /^postgres/i.test(location) ? 'PostgreSQL' : location,
+    kind: kind === 'postgres' ? kind : 'sqlite',
+    shown: kind === 'postgres' ? withoutPassword(location) : location,
     defaulted: (outside ?? given.database) === undefined,
-    missing: isPath(named) && !existsSync(location),
+    missing: kind === 'file' && !existsSync(location),
   };
 }
 

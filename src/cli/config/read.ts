@@ -1,7 +1,6 @@
 import type { z } from 'zod';
+import { firstMistake } from '../../api/check.js';
 import type { ConfigFile, Path } from './file.js';
-
-type Issue = z.core.$ZodIssue;
 
 const VARIABLE = /\$(\$?){([^}]*)(}?)/g;
 const NAME_AND_DEFAULT = /^([A-Za-z_]\w*)(?::-(.*))?$/s;
@@ -30,20 +29,13 @@ function filled(file: ConfigFile, value: unknown, path: Path, isTyped: (path: Pa
   return isTyped(path) && NUMBER_OR_BOOLEAN.test(text) ? JSON.parse(text) : text;
 }
 
-function refuse(file: ConfigFile, issues: Issue[]): never {
-  // A misspelt name also makes the right one missing, and is the better clue.
-  const misspelt = issues.find((issue) => issue.code === 'unrecognized_keys');
-  if (misspelt) file.refuse([...misspelt.path, misspelt.keys[0]!], misspelt.message);
-  const [issue] = issues as [Issue];
-  file.refuse(issue.path, issue.code === 'invalid_key' ? issue.issues[0]!.message : issue.message);
-}
-
 /** `value`, from the file, with its variables filled in and checked by the schema, but otherwise as it was written. */
 export function read<Schema extends z.ZodType>(file: ConfigFile, schema: Schema, value: unknown): z.input<Schema> {
   const asText = filled(file, value, [], () => false);
   const refused = new Set(schema.safeParse(asText).error?.issues.map(({ path }) => path.join('\n')));
   const typed = filled(file, value, [], (path) => refused.has(path.join('\n')));
   const { error } = schema.safeParse(typed);
-  if (error) refuse(file, error.issues);
-  return typed as z.input<Schema>;
+  if (!error) return typed as z.input<Schema>;
+  const { path, unknown, message } = firstMistake(error);
+  return file.refuse(unknown === undefined ? path : [...path, unknown], message);
 }

@@ -3,14 +3,14 @@ export const SCHEMA_FILE = 'postrider.schema.json';
 /** What `init` writes. */
 export const STARTER = `# yaml-language-server: $schema=${SCHEMA_FILE}
 #
-# Run it with "postrider serve". Any value can hold \${NAME} or \${NAME:-default} from the environment.
+# Run it with "postrider serve". Any value can hold \${NAME} or \${NAME:-default} from the environment,
+# or from the file .env beside this one.
 
 # An SQLite file, beside this one, or a postgres:// URL.
 database: postrider.db
 
-# Encrypts messages' secrets and endpoints' keys. "openssl rand -base64 32" makes one.
-# secretKeys:
-#   - \${POSTRIDER_SECRET_KEY}
+# Messages' secrets and endpoints' keys are encrypted with the variable POSTRIDER_SECRET_KEYS.
+# To store them plainly instead, write "secretKeys: none".
 
 server:
   # Only this machine can connect. 0.0.0.0 opens it to the network.

@@ -5,7 +5,7 @@ import type { Message, Postrider } from '../../postrider.js';
 import { Failure } from '../failure.js';
 import { counted } from '../format.js';
 import { interruption } from '../interruption.js';
-import { Rehearsal } from './rehearsal.js';
+import { faultOfFormat, hintFor } from './format.js';
 import { type Line, Source } from './source.js';
 
 /** What became of a file's messages. The unrouted are among the published. */
@@ -13,6 +13,15 @@ export interface Tally {
   published: number;
   duplicates: number;
   unrouted: number;
+}
+
+/** How to read a file's lines. */
+interface Reading {
+  /** The number of the line to start at. */
+  first: number;
+  /** The user has said that it is JSON Lines, whatever else it looks like. */
+  trusted: boolean;
+  messageOf(line: Line): Message;
 }
 
 /** Reads the source through once, under a progress bar if a person is watching. */
@@ -30,38 +39,31 @@ async function* pass(source: Source, first: number, title: string): AsyncGenerat
   }
 }
 
-async function checkAll(
-  post: Postrider,
-  source: Source,
-  first: number,
-  messageOf: (line: Line) => Message,
-): Promise<void> {
-  const rehearsal = new Rehearsal(post);
+async function checkAll(post: Postrider, source: Source, { first, trusted, messageOf }: Reading): Promise<void> {
+  const checkMessage = await post.messageCheck();
+  const opening: Line[] = [];
   try {
     for await (const lines of pass(source, first, 'Checking')) {
       for (const line of lines) {
+        if (opening.length < 2) opening.push(line);
         try {
-          const routed = rehearsal.check(messageOf(line));
-          if (routed) await routed;
+          checkMessage(messageOf(line));
         } catch (error) {
-          throw error instanceof PostriderError && !error.code.startsWith('DATABASE')
-            ? source.refusal(line.number, error.message)
-            : error;
+          if (!(error instanceof PostriderError)) throw error;
+          throw source.refusal(line.number, (opening.length === 1 && hintFor(line.text)) || error.message);
         }
       }
     }
+    // Whoever goes on from a later line has seen the first.
+    const fault = trusted || first > 1 ? undefined : faultOfFormat(source.name, opening);
+    if (fault) throw source.refusal(opening[0]!.number, fault);
   } catch (error) {
     if (error instanceof Failure) error.message += ' Nothing was published.';
     throw error;
   }
 }
 
-async function publishAll(
-  post: Postrider,
-  source: Source,
-  first: number,
-  messageOf: (line: Line) => Message,
-): Promise<Tally> {
+async function publishAll(post: Postrider, source: Source, { first, messageOf }: Reading): Promise<Tally> {
   const tally: Tally = { published: 0, duplicates: 0, unrouted: 0 };
   const interrupted = interruption();
   let [next, last] = [first, first];
@@ -86,16 +88,11 @@ async function publishAll(
 }
 
 /** Checks every line, and only then publishes them, in order. If that is cut short, the failure says where. */
-export async function publishLines(
-  post: Postrider,
-  file: string,
-  first: number,
-  messageOf: (line: Line) => Message,
-): Promise<Tally> {
+export async function publishLines(post: Postrider, file: string, reading: Reading): Promise<Tally> {
   const source = await Source.open(file);
   try {
-    await checkAll(post, source, first, messageOf);
-    return await publishAll(post, source, first, messageOf);
+    await checkAll(post, source, reading);
+    return await publishAll(post, source, reading);
   } finally {
     await source.close();
   }
