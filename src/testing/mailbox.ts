@@ -1,11 +1,15 @@
 import { text } from 'node:stream/consumers';
 import type { MailMessage, SentMessageInfo, TransportCallback } from 'nodemailer';
-import type { Outgoing } from '../destinations/email/mail.js';
+import type { Message } from '../destinations/email/mail.js';
 
 /** A mail that reached a {@link Mailbox}. Addresses are bare; their names are in `raw`. */
 export interface ReceivedMail {
   messageId: string;
   from: string;
+  /** The envelope's sender. */
+  returnPath: string;
+  /** Who got it. A suppressed address is in the headers, but not here. */
+  recipients: string[];
   to: string[];
   cc: string[];
   bcc: string[];
@@ -21,11 +25,13 @@ export interface ReceivedMail {
   raw: string;
 }
 
-function received(mail: Outgoing, raw: string): ReceivedMail {
+function received(mail: Message, envelope: { from: string | false; to: string[] }, raw: string): ReceivedMail {
   const bare = (field: 'to' | 'cc' | 'bcc' | 'replyTo'): string[] => mail[field]?.map(({ address }) => address) ?? [];
   return {
     messageId: mail.messageId,
     from: mail.from.address,
+    returnPath: envelope.from || '',
+    recipients: envelope.to,
     to: bare('to'),
     cc: bare('cc'),
     bcc: bare('bcc'),
@@ -35,10 +41,7 @@ function received(mail: Outgoing, raw: string): ReceivedMail {
     html: mail.html,
     headers: Object.fromEntries(mail.headers.map(({ key, value }) => [key, value])),
     unsubscribe: mail.list?.unsubscribe as string | undefined,
-    attachments: mail.attachments.map(({ filename, content, encoding }) => ({
-      filename,
-      content: typeof content === 'string' ? Buffer.from(content, encoding) : content,
-    })),
+    attachments: mail.attachments.map(({ filename, content }) => ({ filename, content: Buffer.from(content) })),
     raw,
   };
 }
@@ -61,9 +64,7 @@ export class Mailbox {
   /** The mail that an address got, through `to`, `cc` or `bcc`. */
   to(address: string): ReceivedMail[] {
     const wanted = address.toLowerCase();
-    return this.messages.filter(({ to, cc, bcc }) =>
-      [...to, ...cc, ...bcc].some((one) => one.toLowerCase() === wanted),
-    );
+    return this.messages.filter(({ recipients }) => recipients.some((one) => one.toLowerCase() === wanted));
   }
 
   /** Forgets everything received. */
@@ -75,7 +76,7 @@ export class Mailbox {
   send({ data, message }: MailMessage, done: TransportCallback<SentMessageInfo>): void {
     text(message!.createReadStream())
       .then((raw) => {
-        const mail = received(data as Outgoing, raw);
+        const mail = received(data as Message, message!.getEnvelope(), raw);
         this.messages.push(mail);
         return { envelope: message!.getEnvelope(), messageId: mail.messageId, response: '250 Kept in the mailbox' };
       })

@@ -82,7 +82,7 @@ test.each([
   [{ text: '{% if data.x %}' }, /at text: .*not closed/],
   [{ subject: '{{ data.x | shout }}' }, /at subject: undefined filter: shout/],
   [{ to: '{{ email }}' }, /at to: Unknown variable "email".*under "data"/],
-  [{ html: '{% include "package.json" %}' }, /at html: tag "include" not found/],
+  [{ html: '{% include "package.json" %}' }, /at html: "include" needs the option "templates"/],
   [{ from: 'Shop' }, /"from" needs exactly one e-mail address/],
   [{ from: undefined }, /Give "from"/],
   [{ subjet: 'x' }, /Did you mean "subject"/],
@@ -166,7 +166,7 @@ describe('compose', () => {
     [{ attachments: [{ filename: 'a', href: 'http://127.0.0.1:1/' }] }, /Unknown option "href"/],
     [{ to: 'a@example.com, b@example.com' }, /several are a list/],
     [{ to: Array(1001).fill('a@example.com') }, /at most 1000 recipients/],
-    [undefined, /The result of compose/],
+    ['Hello', /The result of compose/],
   ])('cannot read files or URLs, or hide recipients (%#)', async (result, message) => {
     const { outcome, mail } = await send({ compose: ({ data }) => data.result }, { result });
     expect(outcome).toMatch(message);

@@ -54,7 +54,7 @@ describe('mail that is not ASCII arrives intact', () => {
     expectIntact(await simpleParser(postfix.inbox()[0]));
 
     expect(await attempt(mailer(postfix.url, { to: 'gone@example.com' }))).toMatch(/^GiveUp: .*User unknown/);
-    expect(await attempt(mailer(postfix.url, { to: 'far@example.net' }))).toMatch(/^Outage: .*Relay access denied/);
+    expect(await attempt(mailer(postfix.url, { to: 'far@example.net' }))).toMatch(/^Snooze/);
   });
 });
 
@@ -130,7 +130,7 @@ describe('recipients', () => {
     const server = await startSmtp();
     const handler = mailer(server.url, { to: 'a@example.com, b@example.com' });
     const delivery = deliveryOf();
-    Object.assign(server.replies, { 'a@example.com': '550 5.1.1 Unknown', 'b@example.com': '450 Later' });
+    Object.assign(server.replies, { 'a@example.com': '550 5.1.1 Unknown', 'b@example.com': '452 4.2.2 Full' });
     expect(await attempt(handler, delivery)).toMatch(/^Error/);
     server.replies['b@example.com'] = '550 5.1.1 Unknown';
     expect(await attempt(handler, delivery)).toMatch(/^GiveUp: b@example.com: 550/);
@@ -144,8 +144,8 @@ describe('recipients', () => {
     server.replies['far@example.net'] = '554 5.7.1 Relay access denied';
     const handler = mailer(server.url, { to: 'far@example.net', bcc: 'archive@example.com' });
     const delivery = deliveryOf();
-    expect(await attempt(handler, delivery)).toMatch(/^Error: far@example.net: 554/);
-    expect(await attempt(handler, delivery)).toMatch(/^Outage: far@example.net: 554/);
+    for (const _ of [1, 2]) expect(await attempt(handler, delivery)).toMatch(/^Snooze/);
+    expect(delivery.notes.at(-1)).toMatch(/far@example.net: 554/);
     expect(server.received).toHaveLength(1);
   });
 });
@@ -157,17 +157,21 @@ test.for([
   ['MAIL', '550 5.7.1 Sender not verified', 'Outage'],
   ['MAIL', '552 5.3.4 Too large', 'GiveUp'],
   ['RCPT', '421 4.3.2 Shutting down', 'Outage'],
-  ['RCPT', '450 4.7.1 Greylisted', 'Error'],
-  ['RCPT', '454 4.7.1 Relay access denied', 'Outage'],
-  ['RCPT', '550 relay not permitted', 'Outage'],
+  ['RCPT', '450 4.7.1 Greylisted', 'Snooze'],
+  ['RCPT', '454 4.7.1 Relay access denied', 'Snooze'],
+  ['RCPT', '550 relay not permitted', 'Snooze'],
   ['RCPT', '550 5.1.1 User unknown in relay recipient table', 'GiveUp'],
-  ['DATA', '451 4.3.0 Try later', 'Error'],
-  ['dot', '452 4.3.1 Disk full', 'Error'],
+  ['RCPT', '452 4.2.2 Mailbox full', 'Error'],
+  ['dot', '552 5.3.4 Too large', 'GiveUp'],
+  ['DATA', '451 4.3.0 Try later', 'Snooze'],
+  ['dot', '452 4.3.1 Disk full', 'Snooze'],
   ['dot', '421 4.3.2 Shutting down', 'Outage'],
-  ['dot', '554 5.7.1 Spam', 'GiveUp'],
+  ['dot', '554 5.7.1 Spam', 'Snooze'],
 ] as const)('at %s, "%s" is thrown as %s', async ([step, reply, verdict]) => {
   const server = await startFaultySmtp(step, reply);
-  expect(await attempt(mailer(server.url))).toMatch(new RegExp(`^${verdict}: .*${reply}`));
+  const delivery = deliveryOf();
+  const outcome = await attempt(mailer(server.url), delivery);
+  expect(`${outcome} ${delivery.notes}`).toMatch(new RegExp(`^${verdict}: .*${reply}`));
 });
 
 describe.each(['silence', 'hang-up'])('%s', (fault) => {
@@ -185,6 +189,15 @@ describe.each(['silence', 'hang-up'])('%s', (fault) => {
     for (const _ of [1, 2]) expect(await attempt(handler)).toMatch(/^Error: Sent but not confirmed/);
     expect(server.messageIds).toEqual([server.messageIds[0], server.messageIds[0]]);
   });
+});
+
+test('a signed mail counts as sent only once the server has read it', async () => {
+  const { privateKey } = generateKeyPairSync('rsa', { modulusLength: 1024 });
+  const key = privateKey.export({ type: 'pkcs8', format: 'pem' });
+  const dkim = { domainName: 'example.com', keySelector: 's', privateKey: key };
+  const [early, late] = [await startFaultySmtp('DATA', 'silence'), await startFaultySmtp('dot', 'hang-up')];
+  expect(await attempt(mailer({ url: early.url, dkim }, { timeout: '400ms' }))).toMatch(/^Outage/);
+  expect(await attempt(mailer({ url: late.url, dkim }))).toMatch(/^Error: Sent but not confirmed/);
 });
 
 test('an aborted attempt drops its connection', async () => {

@@ -27,11 +27,17 @@ function refusal(reply?: string) {
 
 /**
  * Starts smtp-server on loopback until the test ends. With a `password` it demands a login, and with `tls` it offers
- * STARTTLS. `replies` holds refusals by address, or for `'MAIL'` or `'DATA'`.
+ * STARTTLS. `replies` holds refusals by address, or for `'MAIL'`, `'RCPT'` or `'DATA'`. Each is a reply, or a
+ * function of the envelope that may give one.
  */
 export async function startSmtp({ password = '', tls = false } = {}) {
   const port = await freePort();
-  const replies: Record<string, string | undefined> = {};
+  const replies: Record<string, string | undefined | ((envelope) => string | undefined)> = {};
+  const replyFor = (name: string, envelope) => {
+    const reply = replies[name];
+    return typeof reply === 'function' ? reply(envelope) : reply;
+  };
+  const senders: string[] = [];
   const received: { recipients: string[]; secure: boolean; user?: string; mail: ParsedMail }[] = [];
   const logins: { secure: boolean }[] = [];
   const open = new Set<string>();
@@ -49,11 +55,16 @@ export async function startSmtp({ password = '', tls = false } = {}) {
       const given = auth.password ?? auth.accessToken;
       done(refusal(given === password ? '' : `535 5.7.8 ${given} is wrong`), { user: auth.username });
     },
-    onMailFrom: (_from, _session, done) => done(refusal(replies.MAIL)),
-    onRcptTo: ({ address }, _session, done) => done(refusal(replies[address])),
+    onMailFrom({ address }, _session, done) {
+      senders.push(address);
+      done(refusal(replyFor('MAIL', { mailFrom: { address } })));
+    },
+    onRcptTo: ({ address }, { envelope }, done) =>
+      done(refusal(replyFor('RCPT', { ...envelope, address }) ?? replyFor(address, envelope))),
     async onData(stream, { envelope, secure, user }, done) {
       const raw = await buffer(stream);
-      if (replies.DATA) return done(refusal(replies.DATA));
+      const refused = refusal(replyFor('DATA', envelope));
+      if (refused) return done(refused);
       const recipients = envelope.rcptTo.map(({ address }) => address);
       received.push({ recipients, secure, user, mail: await simpleParser(raw) });
       done(null, `Queued as ${received.length}`);
@@ -67,7 +78,7 @@ export async function startSmtp({ password = '', tls = false } = {}) {
   const stop = () => new Promise((closed) => server.close(closed));
   await start();
   onTestFinished(async () => void (await stop()));
-  return { url: `smtp://127.0.0.1:${port}`, port, replies, received, logins, open, start, stop };
+  return { url: `smtp://127.0.0.1:${port}`, port, replies, received, senders, logins, open, start, stop };
 }
 
 export const SMTP_STEPS = ['greeting', 'EHLO', 'MAIL', 'RCPT', 'DATA', 'dot'] as const;

@@ -1,5 +1,4 @@
-import addressparser from 'nodemailer/lib/addressparser';
-import MimeNode from 'nodemailer/lib/mime-node';
+import MailComposer from 'nodemailer/lib/mail-composer';
 import { GiveUp } from '../../api/verdicts.js';
 
 /** One mailbox: `'customer@example.com'`, `'Shop <shop@example.com>'`, or its two parts. */
@@ -17,37 +16,45 @@ export class Contact {
 }
 
 const LONGEST = 998;
-const speller = new MimeNode();
+const BARE_ADDRESS = /^(?:[^\s\p{C}@<>()[\]\\,;:"]+|"(?:[^"\\]|\\.)+")@(?:[\p{L}\p{M}\p{N}_.-]+|\[[\w.:]+\])$/u;
+const NAME_AND_ADDRESS = /^("(?:[^"\\]|\\.)*"\s*|[^<>]*)<([^<>]*)>$/s;
+const QUOTED = /^"((?:[^"\\]|\\.)*)"$/s;
+const TRAILING_COMMENT = /\s+\(([^()@]*)\)$/;
+/** An address that other words follow is an entry of its own, and must not be lost in the next entry's name. */
+const HIDES_AN_ADDRESS = /@.*[\s,;]/s;
+
+/** Takes a text apart. Mail parsers guess at what they cannot read, and a guess can be somebody else's mailbox. */
+function parts(text: string): { name: string; address: string } {
+  const [, words, address] = NAME_AND_ADDRESS.exec(text) ?? [];
+  if (words === undefined || address === undefined) {
+    return { name: TRAILING_COMMENT.exec(text)?.[1] ?? '', address: text.replace(TRAILING_COMMENT, '') };
+  }
+  const name = words.trim();
+  const quoted = QUOTED.exec(name)?.[1];
+  if (quoted === undefined && HIDES_AN_ADDRESS.test(name)) return { name: '', address: text };
+  return { name: quoted?.replace(/\\(.)/gs, '$1') ?? name, address: address.trim() };
+}
+
+/** Reads one address, or gives nothing if the text is anything more or less. */
+export function readContact(given: Address): Contact | undefined {
+  const { name: givenName, address: givenText } = typeof given === 'string' ? { name: '', address: given } : given;
+  const text = givenText.trim().replace(/[,;]$/, '');
+  if (text.length > LONGEST || /\p{Cc}/u.test(text)) return undefined;
+  const { name, address } = parts(text);
+  if (!BARE_ADDRESS.test(address)) return undefined;
+  // The server's replies are matched to recipients by nodemailer's spelling, which encodes the domain.
+  const [spelt] = new MailComposer({ envelope: { to: { name: '', address } } }).compile().getEnvelope().to;
+  return spelt ? new Contact(givenName || name, spelt) : undefined;
+}
 
 /** Reads one address, and gives up on anything more or less. */
 export function contact(field: string, given: Address): Contact {
-  if (given instanceof Contact) return given;
-  const { name, address: text } = typeof given === 'string' ? { name: '', address: given } : given;
-  const [first, second] = text.length <= LONGEST && !/\p{Cc}/u.test(text.trim()) ? addressparser(text) : [];
-  const [address] = first?.address && !second ? speller.setEnvelope({ to: first }).getEnvelope().to : [];
-  if (address) return new Contact(name || first!.name, address);
+  const read = given instanceof Contact ? given : readContact(given);
+  if (read) return read;
+  const text = typeof given === 'string' ? given : given.address;
   throw new GiveUp(`"${field}" needs exactly one e-mail address in each entry (several are a list), but got: ${text}`);
 }
 
-// While a template's own punctuation is read, that of its values is stood in for by Unicode's noncharacters.
-const PUNCTUATION = ',<>"';
-const STAND_INS = '\ufdd0\ufdd1\ufdd2\ufdd3';
-
-/** Escapes a value for an address template, so that it can neither start another entry nor leave its own part. */
-export function shield(value: unknown): string {
-  return String(value ?? '').replace(/[,<>"]/g, (mark) => STAND_INS[PUNCTUATION.indexOf(mark)]!);
-}
-
-function unshield(text: string): string {
-  return text.replace(/[\ufdd0-\ufdd3]/g, (mark) => PUNCTUATION[STAND_INS.indexOf(mark)]!).trim();
-}
-
-/** Splits a rendered address template into its entries. */
-export function entries(rendered: string): Address[] {
-  const parts = (rendered.match(/(?:"[^"]*"|[^,]+?(?=[",]|$))+/g) ?? []).map((part) => part.trim()).filter(Boolean);
-  return parts.map((part) => {
-    const [, name, address] = /^([^<]*)<([^<>]*)>$/.exec(part) ?? [];
-    if (name === undefined || address === undefined) return unshield(part);
-    return { name: unshield(name.trim().replace(/^"(.*)"$/s, '$1')), address: unshield(address) };
-  });
+export function domainOf(address: string): string {
+  return address.slice(address.lastIndexOf('@') + 1);
 }

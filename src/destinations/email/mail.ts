@@ -4,23 +4,14 @@ import { z } from 'zod';
 import { options } from '../../api/check.js';
 import { GiveUp } from '../../api/verdicts.js';
 import { headers } from '../options.js';
-import { type Address, type Contact, contact } from './address.js';
-
-/** A file from memory. Paths and URLs are never read. */
-export interface Attachment {
-  filename: string;
-  content: string | Uint8Array;
-  /** Says that a string `content` is base64, not the text of the file. */
-  encoding?: 'base64' | undefined;
-  /** By default it follows from the file name. */
-  contentType?: string | undefined;
-  /** Embeds an image that the HTML shows with `src="cid:…"`. */
-  cid?: string | undefined;
-}
+import { type Address, type Contact, contact, domainOf } from './address.js';
+import { type Attachment, type DecodedAttachment, decoded } from './attachments.js';
 
 /** One e-mail, as `compose` gives it. Several recipients are a list, never one string. */
 export interface Mail {
   from?: Address | undefined;
+  /** The envelope's sender, to whom bounces go. Default: `from`. */
+  returnPath?: Address | undefined;
   to?: Address | Address[] | undefined;
   cc?: Address | Address[] | undefined;
   bcc?: Address | Address[] | undefined;
@@ -35,7 +26,7 @@ export interface Mail {
 }
 
 /** A checked mail, in the form that nodemailer takes. */
-export interface Outgoing extends SendMailOptions {
+export interface Message extends SendMailOptions {
   from: Contact;
   to: Contact[];
   cc: Contact[];
@@ -45,8 +36,16 @@ export interface Outgoing extends SendMailOptions {
   text: string | undefined;
   html: string | undefined;
   headers: { key: string; value: string }[];
-  attachments: (Attachment & { content: string | Buffer })[];
+  attachments: DecodedAttachment[];
   messageId: string;
+}
+
+/** A mail that is ready to send. */
+export interface Outgoing {
+  message: Message;
+  returnPath: Contact;
+  /** Every mail of its handler has the same `returnPath`. */
+  fixedSender: boolean;
 }
 
 /** What is remembered of this many recipients fits in a delivery's `progress`. */
@@ -78,6 +77,7 @@ const addresses = z.union([address, z.array(address)], { error: 'Expected an add
 /** What `compose` may give. */
 export const composedMail: z.ZodType<Mail> = options({
   from: address.optional(),
+  returnPath: address.optional(),
   to: addresses,
   cc: addresses,
   bcc: addresses,
@@ -92,12 +92,12 @@ function listHeaders(link: string): SendMailOptions['list'] {
 }
 
 /** Everyone who gets the mail, once each. */
-export function recipientsOf({ to, cc, bcc }: Outgoing): string[] {
+export function recipientsOf({ message: { to, cc, bcc } }: Outgoing): string[] {
   return [...new Set([...to, ...cc, ...bcc].map((entry) => entry.address))];
 }
 
 /** Checks a mail, and gives it a Message-ID made of `id`. A fault here lies in the data, so no retry would help. */
-export function outgoing(mail: Mail, id: string): Outgoing {
+export function outgoing(mail: Mail, id: string, fixedSender: boolean): Outgoing {
   const listed = (field: 'to' | 'cc' | 'bcc' | 'replyTo'): Address[] => ([] as Address[]).concat(mail[field] ?? []);
   const count = listed('to').length + listed('cc').length + listed('bcc').length;
   if (count === 0) throw new GiveUp('The mail has no recipient: "to", "cc" and "bcc" are all empty.');
@@ -107,8 +107,7 @@ export function outgoing(mail: Mail, id: string): Outgoing {
   const contacts = (field: 'to' | 'cc' | 'bcc' | 'replyTo'): Contact[] =>
     listed(field).map((entry) => contact(field, entry));
   const from = contact('from', mail.from ?? '');
-  const domain = from.address.slice(from.address.lastIndexOf('@') + 1);
-  return {
+  const message: Message = {
     from,
     to: contacts('to'),
     cc: contacts('cc'),
@@ -118,11 +117,9 @@ export function outgoing(mail: Mail, id: string): Outgoing {
     text: mail.text,
     html: mail.html,
     headers: Object.entries(mail.headers ?? {}).map(([key, value]) => ({ key, value })),
-    attachments: (mail.attachments ?? []).map(({ content, ...rest }) => ({
-      ...rest,
-      content: typeof content === 'string' ? content : Buffer.from(content),
-    })),
+    attachments: (mail.attachments ?? []).map(decoded),
     list: mail.unsubscribe ? listHeaders(mail.unsubscribe) : undefined,
-    messageId: `<${id}@${domainToASCII(domain) || 'postrider.invalid'}>`,
+    messageId: `<${id}@${domainToASCII(domainOf(from.address)) || 'postrider.invalid'}>`,
   };
+  return { message, returnPath: mail.returnPath ? contact('returnPath', mail.returnPath) : from, fixedSender };
 }

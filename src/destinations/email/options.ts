@@ -7,8 +7,12 @@ import { contentShape, type Mail } from './mail.js';
 import { type Smtp, smtp } from './smtp.js';
 
 /** A mail whose strings are Liquid templates over `data`, `secret`, `tenant`, `key`, `topic`, `headers` and `id`. */
-export interface MailTemplates extends Omit<Mail, 'from' | 'to' | 'cc' | 'bcc' | 'replyTo'> {
+export interface MailTemplates extends Omit<Mail, 'from' | 'returnPath' | 'to' | 'cc' | 'bcc' | 'replyTo'> {
+  /** A folder of Liquid files, which `text`, `html`, `layout`, `render` and `include` can name. */
+  templates?: string | undefined;
   from?: string | undefined;
+  /** The envelope's sender, to whom bounces go. Default: `from`. */
+  returnPath?: string | undefined;
   /** Commas in the template separate recipients; commas in the data never do. */
   to?: string | string[] | undefined;
   cc?: string | string[] | undefined;
@@ -18,12 +22,15 @@ export interface MailTemplates extends Omit<Mail, 'from' | 'to' | 'cc' | 'bcc' |
   html?: string | undefined;
 }
 
+// biome-ignore lint/suspicious/noConfusingVoidType: A function whose only `return` is bare gives void.
+type Composed = Mail | null | undefined | void;
+
 /** The options of {@link email}. */
 export interface EmailOptions<D = Delivery> extends MailTemplates {
-  /** Where mail is handed in. */
-  smtp: Smtp;
-  /** Builds the mail in code. The fields that it gives replace those from templates. */
-  compose?: ((delivery: D) => Mail | Promise<Mail>) | undefined;
+  /** The mail server, or several in the order of fail-over. */
+  smtp: Smtp | Smtp[];
+  /** Builds the mail in code. The fields that it gives replace those from templates. Giving nothing skips the mail. */
+  compose?: ((delivery: D) => Composed | Promise<Composed>) | undefined;
   /** The deadline of one send, from waiting for a connection to the last reply. Default `'2m'`. */
   timeout?: Duration | undefined;
 }
@@ -33,7 +40,9 @@ const addresses = z.union([z.string(), z.array(z.string())], { error: 'Expected 
 /** The schema of {@link EmailOptions}. It transforms nothing but durations, so its output is valid input. */
 export const emailOptions = options({
   smtp,
+  templates: z.string().min(1).optional(),
   from: z.string().optional(),
+  returnPath: z.string().optional(),
   to: addresses.optional(),
   cc: addresses.optional(),
   bcc: addresses.optional(),

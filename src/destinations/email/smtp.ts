@@ -1,14 +1,26 @@
+import { unescape as percentDecoded } from 'node:querystring';
 import type { SMTPPoolOptions, Transport } from 'nodemailer';
-import { parseConnectionUrl } from 'nodemailer/lib/shared';
 import { z } from 'zod';
 import { options } from '../../api/check.js';
 
 // The messages never show the value, which may hold a password.
 const URL_EXPECTED = 'Expected a URL such as smtp://user:password@host:587 or smtps://host, its password URL-encoded.';
-const url = z.string({ error: URL_EXPECTED }).refine((text) => {
-  const parsed = URL.parse(text);
-  return parsed !== null && /^smtps?:$/.test(parsed.protocol) && parsed.hostname !== '';
-}, URL_EXPECTED);
+const URL_CUT_SHORT =
+  'The URL has a "#", "/" or "?" before its "@". In a user name or password, write # as %23, / as %2F and ? as %3F.';
+
+/** An unencoded `#`, `/` or `?` in a password ends the host early, so that the user's name would be taken for it. */
+function isCutShort(text: string): boolean {
+  const [, rest = ''] = /^[^/]*\/\/[^/?#]*(.*)$/s.exec(text.trim()) ?? [];
+  return rest.replace(/[?&]proxy=[^&]*/, '').includes('@');
+}
+
+const url = z
+  .string({ error: URL_EXPECTED })
+  .refine((text) => !isCutShort(text), { error: URL_CUT_SHORT, abort: true })
+  .refine((text) => {
+    const parsed = URL.parse(text);
+    return parsed !== null && /^smtps?:$/.test(parsed.protocol) && parsed.hostname !== '';
+  }, URL_EXPECTED);
 const count = z.int().positive();
 const group = z.record(z.string(), z.unknown());
 
@@ -52,30 +64,49 @@ export function isTransport(given: unknown): given is Transport {
   return typeof (given as Transport | undefined)?.send === 'function';
 }
 
-/** The schema of {@link Smtp}. A union would blur the message, so the form is chosen first. */
-export const smtp = z.custom<Smtp>().superRefine((given, context) => {
-  if (isTransport(given)) return;
-  const { error } = (typeof given === 'object' ? server : url).safeParse(given);
-  for (const issue of error?.issues ?? []) context.addIssue({ ...issue });
+/** The schema of one {@link Smtp} or a list of them. A union would blur the message, so the form is chosen first. */
+export const smtp = z.custom<Smtp | Smtp[]>().superRefine((given, context) => {
+  const isList = Array.isArray(given);
+  if (isList && given.length === 0) context.addIssue({ code: 'custom', message: 'Give at least one server.' });
+  for (const [position, one] of (isList ? given : [given]).entries()) {
+    if (isTransport(one)) continue;
+    const { error } = (typeof one === 'object' ? server : url).safeParse(one);
+    for (const issue of error?.issues ?? []) {
+      context.addIssue({ ...issue, path: isList ? [position, ...issue.path] : issue.path });
+    }
+  }
 });
+
+/** What a URL says about the login and TLS. nodemailer reads the rest. */
+function securityIn(text: string | undefined): { user?: string; pass?: string; clearAllowed?: boolean } {
+  if (text === undefined) return {};
+  const { username, password, searchParams: query } = new URL(text);
+  return {
+    user: percentDecoded(username) || undefined,
+    pass: percentDecoded(password) || undefined,
+    clearAllowed:
+      /^(false|no|off|0)$/i.test(query.get('requireTLS') ?? '') ||
+      /^(true|yes|on|1)$/i.test(query.get('ignoreTLS') ?? ''),
+  };
+}
 
 /** The user's settings with safe defaults, and the credentials among them. */
 export function poolOptions(given: string | SmtpOptions): { pool: SMTPPoolOptions; credentials: string[] } {
   const own = typeof given === 'string' ? { url: given } : given;
-  const inUrl = parseConnectionUrl(own.url) as SmtpOptions;
-  const { user, pass, accessToken } = { ...own.auth, ...inUrl.auth };
-  const clearAllowed = [own, inUrl].some(({ requireTLS, ignoreTLS }) => requireTLS === false || ignoreTLS);
+  const inUrl = securityIn(own.url);
+  const { user = own.auth?.user, pass = own.auth?.pass } = inUrl;
+  const clearAllowed = inUrl.clearAllowed || own.requireTLS === false || own.ignoreTLS;
   const encoded = pass ? [`\0${user}\0${pass}`, pass].map((text) => Buffer.from(text).toString('base64')) : [];
   return {
     pool: {
       connectionTimeout: 15_000,
       ...own,
       // Otherwise the password goes in clear to a server that offers no STARTTLS, or to whoever strips the offer.
-      ...((own.auth || inUrl.auth) && !clearAllowed && { requireTLS: true }),
+      ...((own.auth || user || pass) && !clearAllowed && { requireTLS: true }),
       pool: true,
       // Retries belong to the queue, which records them.
       maxRequeues: 0,
     },
-    credentials: [...encoded, pass, accessToken].filter((text): text is string => Boolean(text)),
+    credentials: [...encoded, pass, own.auth?.accessToken].filter((text): text is string => Boolean(text)),
   };
 }

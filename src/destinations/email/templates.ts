@@ -1,105 +1,144 @@
-import { type FilterImplOptions, Liquid, type LiquidOptions } from 'liquidjs';
+import type { Liquid } from 'liquidjs';
 import { unknownName } from '../../api/check.js';
 import type { Delivery } from '../../api/delivery.js';
 import { GiveUp } from '../../api/verdicts.js';
 import { PostriderError } from '../../errors.js';
-import { type Address, contact, entries, shield } from './address.js';
+import { type Address, contact } from './address.js';
+import { entries } from './address-list.js';
+import type { Attachment } from './attachments.js';
+import { withExactNumbers } from './exact-numbers.js';
+import { type Dialects, dialects, hasLiquid } from './liquid.js';
 import type { Mail } from './mail.js';
 import type { MailTemplates } from './options.js';
+import { byEveryName, readTemplateFiles } from './template-files.js';
 
 const VARIABLES = ['data', 'secret', 'tenant', 'key', 'topic', 'headers', 'id'] as const;
-const HAS_LIQUID = /\{[{%]/;
+const PATH = /^(\.{0,2}\/|~\/|\.{1,2}\\|[a-z]:\\|file:)[^\n<>]*$/i;
+const FILE_NAME = /^[\w./\\-]+\.(liquid|html?|txt|md|mjml|hbs|handlebars|ejs|njk|pug)$/i;
 
 type Render<Result> = (scope: object) => Result;
-
-/** `escapers` are the filters that do the work of `outputEscape`, and so must not have it done again. */
-function dialect(outputEscape?: LiquidOptions['outputEscape'], escapers: string[] = []): Liquid {
-  const liquid = new Liquid({
-    outputEscape,
-    strictVariables: true,
-    strictFilters: true,
-    lenientIf: true,
-    timezoneOffset: 0,
-    templates: {},
-    parseLimit: 5e6,
-    renderLimit: 2000,
-    memoryLimit: 5e7,
-  });
-  // With no files to read these could only fail, so they do it at start-up.
-  for (const tag of ['include', 'render', 'layout']) delete liquid.tags[tag];
-  for (const name of escapers) {
-    liquid.registerFilter(name, { raw: true, handler: liquid.filters[name] } as FilterImplOptions);
-  }
-  return liquid;
-}
-
-const plain = dialect();
-const markup = dialect('escape', ['escape', 'escape_once']);
-const addressList = dialect(shield);
-const link = dialect((value) => encodeURIComponent(String(value ?? '').toWellFormed()), ['url_encode']);
-
-function compile(liquid: Liquid, field: string, source: string): Render<string> {
-  if (!HAS_LIQUID.test(source)) return () => source;
-  const template = naming(`email(), at ${field}`, 'INVALID_OPTION', () => {
-    const parsed = liquid.parse(source);
-    const stranger = liquid.globalVariablesSync(parsed).find((name) => !VARIABLES.some((known) => known === name));
-    if (stranger === undefined) return parsed;
-    throw new Error(`${unknownName('variable', stranger, VARIABLES)} The payload's fields are under "data".`);
-  });
-  return (scope) => naming(`The "${field}" template`, 'INVALID_DATA', () => liquid.renderSync(template, scope));
-}
 
 function naming<Result>(where: string, code: PostriderError['code'], work: () => Result): Result {
   try {
     return work();
   } catch (error) {
-    throw new PostriderError(code, `${where}: ${(error as Error).message}`);
+    const message = (error as Error).message.replace(
+      /ENOENT: Failed to lookup (".*") in "[^"]*"/,
+      'The folder of templates has no file $1',
+    );
+    throw new PostriderError(code, `${where}: ${message}`);
   }
 }
 
-function compileAddresses(field: string, sources: string | string[] = []): Render<Address[]> {
-  const source = [sources].flat().join(',');
-  if (!HAS_LIQUID.test(source)) {
-    const fixed = naming('email()', 'INVALID_OPTION', () => entries(source).map((entry) => contact(field, entry)));
-    return () => fixed;
-  }
-  const render = compile(addressList, field, source);
-  return (scope) => entries(render(scope));
-}
+const atStart = <Result>(field: string, work: () => Result): Result =>
+  naming(`email(), at ${field}`, 'INVALID_OPTION', work);
 
-function compileText(liquid: Liquid, field: string, source: string | undefined): Render<string | undefined> {
-  return source === undefined ? () => undefined : compile(liquid, field, source);
+/** Turns each field's template into a function, and refuses a broken one at once. */
+class Compiler {
+  readonly dialects: Dialects;
+  readonly #files: Record<string, string> | undefined;
+
+  constructor(folder: string | undefined) {
+    const files = folder === undefined ? undefined : atStart('templates', () => readTemplateFiles(folder));
+    this.#files = files && byEveryName(files);
+    this.dialects = dialects(this.#files);
+    // Even a file that no field names is parsed, since the data may choose it.
+    for (const [name, source] of files ?? []) atStart('templates', () => this.dialects.plain.parse(source, name));
+  }
+
+  text(liquid: Liquid, field: string, source: string, file?: string): Render<string> {
+    if (!hasLiquid(source)) return () => source;
+    const template = atStart(field, () => {
+      const parsed = liquid.parse(source, file);
+      const stranger = liquid.globalVariablesSync(parsed).find((name) => !VARIABLES.some((known) => known === name));
+      if (stranger === undefined) return parsed;
+      throw new Error(`${unknownName('variable', stranger, VARIABLES)} The payload's fields are under "data".`);
+    });
+    // As globals, the variables reach the partials of `render` too.
+    return (globals) =>
+      naming(`The "${field}" template`, 'INVALID_DATA', () => liquid.renderSync(template, {}, { globals }));
+  }
+
+  optionalText(liquid: Liquid, field: string, source: string | undefined): Render<string | undefined> {
+    return source === undefined ? () => undefined : this.text(liquid, field, source);
+  }
+
+  /** A body is a template, or the name of a file that holds one. */
+  body(liquid: Liquid, field: string, source: string | undefined): Render<string | undefined> {
+    const name = source?.trim() ?? '';
+    if (!PATH.test(name) && !FILE_NAME.test(name)) return this.optionalText(liquid, field, source);
+    const files = this.#files;
+    const content = atStart(field, () => {
+      if (!files) throw new Error(`"${name}" looks like a file. Name its folder with the option "templates".`);
+      if (Object.hasOwn(files, name)) return files[name]!;
+      const known = Object.keys(files).filter((one) => !one.startsWith('./'));
+      throw new Error(`${unknownName('file', name, known)} Give a path within the folder of templates.`);
+    });
+    return this.text(liquid, field, content, name.replace(/^\.\//, ''));
+  }
+
+  addresses(field: string, sources: string | string[] = [], isSender = false): Render<Address[]> {
+    const source = [sources].flat().join(',');
+    if (!hasLiquid(source)) {
+      const read = (one: string): Address[] => entries(one, true).map((entry) => contact(field, entry));
+      const fixed = naming('email()', 'INVALID_OPTION', () => [sources].flat().flatMap(read));
+      return () => fixed;
+    }
+    const render = this.text(this.dialects.addresses, field, source);
+    return (scope) => entries(render(scope), isSender);
+  }
+
+  sender(field: string, source: string | undefined): Render<Address | undefined> {
+    const list = this.addresses(field, source, true);
+    const render = (scope: object): Address | undefined => {
+      const [sender, another] = list(scope);
+      if (another) throw new GiveUp(`"${field}" gives more than one address.`);
+      return sender;
+    };
+    if (!hasLiquid(source ?? '')) naming('email()', 'INVALID_OPTION', () => render({}));
+    return render;
+  }
+
+  attachment({ filename, content, ...rest }: Attachment, field: string): Render<Attachment> {
+    const { plain } = this.dialects;
+    if (typeof content === 'string' && !rest.encoding && PATH.test(content) && !/\s/.test(content)) {
+      const message = `email(), at ${field}.content: "${content}" looks like a path, but no file is read. Give its bytes.`;
+      throw new PostriderError('INVALID_OPTION', message);
+    }
+    const name = this.text(plain, `${field}.filename`, filename);
+    const body = typeof content === 'string' ? this.text(plain, `${field}.content`, content) : () => content;
+    return (scope) => ({ ...rest, filename: name(scope), content: body(scope) });
+  }
 }
 
 /** Parses every template now, so that a broken one fails at start-up, and gives what renders them. */
 export function compileMail(templates: MailTemplates): (delivery: Delivery) => Mail {
-  const from = compileAddresses('from', templates.from);
-  const to = compileAddresses('to', templates.to);
-  const cc = compileAddresses('cc', templates.cc);
-  const bcc = compileAddresses('bcc', templates.bcc);
-  const replyTo = compileAddresses('replyTo', templates.replyTo);
-  const subject = compileText(plain, 'subject', templates.subject);
-  const text = compileText(plain, 'text', templates.text);
-  const html = compileText(markup, 'html', templates.html);
+  const compiler = new Compiler(templates.templates);
+  const { plain, html: markup, url } = compiler.dialects;
+  const from = compiler.sender('from', templates.from);
+  const returnPath = compiler.sender('returnPath', templates.returnPath);
+  const to = compiler.addresses('to', templates.to);
+  const cc = compiler.addresses('cc', templates.cc);
+  const bcc = compiler.addresses('bcc', templates.bcc);
+  const replyTo = compiler.addresses('replyTo', templates.replyTo);
+  const subject = compiler.optionalText(plain, 'subject', templates.subject);
+  const text = compiler.body(plain, 'text', templates.text);
+  const html = compiler.body(markup, 'html', templates.html);
   // A template that spells out the start of the URL takes values as its parts; any other is given whole URLs.
   const takesParts = /^\s*(https?|mailto):/i.test(templates.unsubscribe ?? '');
-  const unsubscribe = compileText(takesParts ? link : plain, 'unsubscribe', templates.unsubscribe);
+  const unsubscribe = compiler.optionalText(takesParts ? url : plain, 'unsubscribe', templates.unsubscribe);
   const headers = Object.entries(templates.headers ?? {}).map(
-    ([name, source]) => [name, compile(plain, `headers.${name}`, source)] as const,
+    ([name, source]) => [name, compiler.text(plain, `headers.${name}`, source)] as const,
   );
-  const attachments = (templates.attachments ?? []).map(({ filename, content, ...rest }, index) => {
-    const name = compile(plain, `attachments.${index}.filename`, filename);
-    const body = typeof content === 'string' ? compile(plain, `attachments.${index}.content`, content) : () => content;
-    return (scope: object) => ({ ...rest, filename: name(scope), content: body(scope) });
-  });
+  const attachments = (templates.attachments ?? []).map((one, n) => compiler.attachment(one, `attachments.${n}`));
 
   return (delivery) => {
     const scope: Record<string, unknown> = {};
     for (const name of VARIABLES) scope[name] = delivery[name];
-    const [sender, another] = from(scope);
-    if (another) throw new GiveUp('"from" gives more than one address. Put a name that holds a comma in quotes.');
+    scope.data = withExactNumbers(delivery.data, delivery.json);
     return {
-      from: sender,
+      from: from(scope),
+      returnPath: returnPath(scope),
       to: to(scope),
       cc: cc(scope),
       bcc: bcc(scope),

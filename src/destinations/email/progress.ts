@@ -1,0 +1,67 @@
+import type { Delivery } from '../../api/delivery.js';
+import type { Doubt } from './evidence.js';
+import { fingerprint } from './fingerprint.js';
+import type { Fate, Reply } from './replies.js';
+
+/** What `delivery.progress` holds: fingerprints of the recipients that are done with, and any doubt. */
+interface Stored {
+  accepted?: string[];
+  refused?: string[];
+  doubt?: Doubt | undefined;
+}
+
+/** How far a mail has got, over all of its attempts. */
+export class Progress {
+  /** The replies of this attempt, by recipient. */
+  readonly replies = new Map<string, Reply>();
+  doubt: Doubt | undefined;
+  readonly #delivery: Delivery;
+  readonly #earlier: { accepted: string[]; refused: string[] };
+
+  constructor(delivery: Delivery) {
+    const { accepted = [], refused = [], doubt } = (delivery.progress ?? {}) as Stored;
+    this.#delivery = delivery;
+    this.#earlier = { accepted, refused };
+    this.doubt = doubt;
+  }
+
+  get anybodyHasIt(): boolean {
+    return this.#earlier.accepted.length > 0 || this.met('accepted').length > 0;
+  }
+
+  get anybodyWasRefused(): boolean {
+    return this.#earlier.refused.length > 0 || this.met('refused').length > 0;
+  }
+
+  /** Those of the recipients who have neither got the mail nor been refused for good. */
+  unfinished(recipients: string[]): string[] {
+    const done = new Set([...this.#all('accepted'), ...this.#all('refused')]);
+    return done.size === 0 ? recipients : recipients.filter((address) => !done.has(fingerprint(address)));
+  }
+
+  /** The recipients who met one of the fates in this attempt, with their replies, in the order of the fates. */
+  met(...fates: Fate[]): [string, Reply][] {
+    return fates.flatMap((wanted) => [...this.replies].filter(([, { fate }]) => fate === wanted));
+  }
+
+  /** The servers' words for those fates, each once. */
+  summary(...fates: Fate[]): string {
+    return [...new Set(this.met(...fates).map(([, { text }]) => text))].join('; ');
+  }
+
+  /** Leaves what is known where the next attempt finds it. */
+  save(): void {
+    const stored = { accepted: this.#all('accepted'), refused: this.#all('refused'), doubt: this.doubt };
+    const empty = stored.accepted.length + stored.refused.length === 0 && !stored.doubt;
+    this.#delivery.progress = empty ? undefined : (stored satisfies Stored);
+  }
+
+  /** Leaves nothing, so that a redrive tries everybody again. */
+  forget(): void {
+    this.#delivery.progress = undefined;
+  }
+
+  #all(fate: 'accepted' | 'refused'): string[] {
+    return [...this.#earlier[fate], ...this.met(fate).map(([address]) => fingerprint(address))];
+  }
+}
