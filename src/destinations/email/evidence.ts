@@ -52,7 +52,8 @@ const LONGEST_REST = 300_000;
 const LONGEST_DOUBT = 3 * DAY;
 /** So many mails that are refused alike are more likely to share an account's fault than each to have its own. */
 const SEVERAL = 3;
-const CAUTION_FOR_SEVERAL = 300_000;
+/** How long the evidence against a mail must stand where a quota is the likelier cause. */
+const CAUTION = 300_000;
 const MOST_REMEMBERED = 10_000;
 
 /** Sets an entry, and forgets the one that was set longest ago if there are too many. */
@@ -138,9 +139,9 @@ export class Evidence {
    */
   blames(doubt: Doubt, ofRecipient: boolean): boolean {
     const seen = this.#of(doubt);
-    const quotaIsLikely = !ofRecipient || seen.provedTransient;
-    const caution = Math.max(seen.mailsInDoubt, doubt.place + 1) >= SEVERAL ? CAUTION_FOR_SEVERAL : FIRST_SNOOZE;
-    doubt.blameAt ??= doubt.waited + (quotaIsLikely ? caution : 0);
+    const several = Math.max(seen.mailsInDoubt, doubt.place + 1) >= SEVERAL;
+    const quotaIsLikely = seen.provedTransient || (several && !ofRecipient);
+    doubt.blameAt ??= doubt.waited + (quotaIsLikely ? CAUTION : ofRecipient ? 0 : FIRST_SNOOZE);
     if (doubt.waited < doubt.blameAt) return false;
     seen.mailsInDoubt = 0;
     return true;
