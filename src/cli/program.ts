@@ -86,6 +86,17 @@ command('publish [topic] [json]', 'publish one message, or JSON Lines')
   .option('-q, --queue <name>', 'send to this queue alone')
   .action(async (topic, json, flags) => (await import('./commands/publish.js')).publish(topic, json, flags));
 
+command('preview <queue> [json]', "render a queue's e-mail from sample data or a stored message, and send nothing")
+  .option('-f, --file <file>', 'the sample data as JSON, or - for standard input')
+  .option('--message-id <id>', 'use this stored message')
+  .option('--topic <topic>', "the sample's topic")
+  .option('--tenant <tenant>', "the sample's tenant")
+  .option('-k, --key <key>', "the sample's key")
+  .option('-H, --header <name=value>', 'may be repeated', each)
+  .option('--secret <name=value>', 'may be repeated; other fields of the secret show their names', each)
+  .addOption(new Option('--part <part>', 'print only this').choices(['text', 'html', 'raw']).conflicts('json'))
+  .action(async (queue, json, flags) => (await import('./commands/preview.js')).preview(queue, json, flags));
+
 command('status', 'show each queue and the live workers').action(async (flags) =>
   (await import('./commands/status.js')).status(flags),
 );

@@ -49,7 +49,7 @@ export async function serviceOf(file: ConfigFile): Promise<Service> {
     const options: Record<string, unknown> = { ...queue };
     for (const [kind, { create }] of Object.entries(destinations)) {
       if (kind in options)
-        service.handlers[name] = await at(file, ['queues', name, kind], () => create(options[kind] as never));
+        service.handlers[name] = await at(file, ['queues', name, kind], () => create(options[kind] as never, { file }));
       delete options[kind];
     }
     service.queues[name] = options as unknown as QueueOptions;

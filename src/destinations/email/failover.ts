@@ -1,4 +1,5 @@
 import type { Delivery } from '../../api/delivery.js';
+import { performance } from '../../timers.js';
 import { type Sending, sendInBatches } from './batches.js';
 import type { Fate, Reply } from './replies.js';
 import { MailServer } from './server.js';
