@@ -70,7 +70,7 @@ onSqlite('starting', (store) => {
   test('a start that fails changes nothing in the store', async () => {
     const { post, database } = await open(store, { queues: { a: { subscribe: 'old' } } });
     const taken = new URL((await startReceiver()).url).port;
-    const changed = { database, queues: { a: { subscribe: 'new' }, b: { subscribe: 'new' } } };
+    const changed = { database, server: { port: 0 }, queues: { a: { subscribe: 'new' }, b: { subscribe: 'new' } } };
     const email = { smtp: 'smtp://127.0.0.1', from: 'a@example.com', to: '{{ data', subject: 'a', text: 'a' };
     const failing = [
       { server: { port: Number(taken) } },

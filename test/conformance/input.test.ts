@@ -1,6 +1,7 @@
 import { RetryAfter, Snooze } from 'postrider';
 import { TestClock } from 'postrider/testing';
 import { expect, test } from 'vitest';
+import { sql } from '../faults/scene.js';
 import { items, open, openAtRest } from '../support/post.js';
 import { refused } from '../support/scenes.js';
 import { eachStore, onSqlite } from '../support/stores.js';
@@ -78,8 +79,15 @@ onSqlite('input', (store) => {
     for (const Verdict of [RetryAfter, Snooze]) expect(() => new Verdict(Date.now())).toThrow('timestamp');
     await refused(post.queues.define('r', { subscribe: 'a', ttl: Date.now() }), 'INVALID_DURATION', 'timestamp');
     await refused(post.publish('a', 1, { at: new Date(Date.now() / 1000) }), 'INVALID_OPTION', 'Unix seconds');
+    await post.publish('a', 1);
+    const [{ receipt }] = await post.pull.claim('q');
+    await refused(
+      post.pull.settle([{ receipt, outcome: 'snooze', wait: Date.now() }]),
+      'INVALID_DURATION',
+      'timestamp',
+    );
     await post.publish('a', 1, { delay: '20000d' });
-    expect(await items(post)).toHaveLength(1);
+    expect(await items(post)).toHaveLength(2);
   });
 
   test('a test clock may stand in 1970', async () => {
@@ -105,6 +113,17 @@ onSqlite('input', (store) => {
     const { post } = await open(store);
     await refused(post.queues.define('q', { subscribe: pattern }), 'INVALID_PATTERN', words);
     await refused(post.queues.define('q', { subscribe: 'a', cancelOn: [pattern] }), 'INVALID_PATTERN', words);
+  });
+
+  test('a stored definition that would now be refused still loads, routes and can be updated', async () => {
+    const { post, database } = await open(store, { queues });
+    await post.close();
+    const stored = { subscribe: ['order/#', 'a, b'], ttl: 1_800_000_000_000 };
+    await sql(database, `update $queues set options = '${JSON.stringify(stored)}'`);
+    const { post: later } = await open(store, { database });
+    expect((await later.publish('order/#', 1)).deliveries).toMatchObject([{ queue: 'q' }]);
+    await later.queues.update('q', (options) => ({ ...options, concurrency: 1 }));
+    expect((await later.queues.get('q')).options).toEqual({ ...stored, concurrency: 1 });
   });
 
   test('a hint names a near option, and otherwise all of them', async () => {
