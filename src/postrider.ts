@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { checkQueue, define } from './admin/definitions.js';
 import { Deliveries } from './admin/deliveries.js';
+import { EndpointQueues } from './admin/endpoint-queues.js';
 import { Queues } from './admin/queues.js';
 import { Statistics } from './admin/statistics.js';
 import { check, options, positiveDuration } from './api/check.js';
@@ -67,6 +68,8 @@ export class Postrider<T extends Topics = Topics, Q extends QueueSet = QueueSet>
   readonly statistics: Statistics;
   /** Consumption without a worker. */
   readonly pull: Pull;
+  /** @internal */
+  readonly forEndpoints: EndpointQueues;
   readonly #engine: Engine;
   readonly #ending = new AbortController();
   readonly #publisher: Publisher;
@@ -79,6 +82,7 @@ export class Postrider<T extends Topics = Topics, Q extends QueueSet = QueueSet>
     this.#engine = { ...parts, assertOpen: () => this.#refuseIf(this.#closed) };
     this.#publisher = new Publisher(this.#engine);
     this.queues = new Queues(this.#engine);
+    this.forEndpoints = new EndpointQueues(this.#engine);
     this.deliveries = new Deliveries(this.#engine);
     this.statistics = new Statistics(this.#engine, this.#schedules);
     this.pull = new Pull(this.#engine, this.#ending.signal);

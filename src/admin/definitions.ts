@@ -7,6 +7,7 @@ import { checkQueueName } from '../policy/names.js';
 import { checkPatterns } from '../policy/patterns.js';
 import { encode } from '../publishing/json.js';
 import type { QueueChange } from '../queues/catalog.js';
+import { refuseEndpointQueue } from '../queues/endpoints.js';
 import { type QueueOptions, queueOptions, type StoredOptions } from '../queues/options.js';
 import type { Queue } from '../queues/queue.js';
 
@@ -68,24 +69,29 @@ function differences({ vault }: Engine, queue: Queue, options: QueueOptions): st
   return Object.keys({ ...before, ...after }).filter((name) => !isDeepStrictEqual(before[name], after[name]));
 }
 
-/** Stores the definitions that `plan` gives and logs what changed. A pause is never lifted. */
-export async function define(engine: Engine, plan: () => [name: string, options: QueueOptions][]): Promise<void> {
+/** Stores the definitions that `plan` gives and logs what changed. A pause stays as it is unless the plan says. */
+export async function define(
+  engine: Engine,
+  plan: () => [name: string, options: QueueOptions, paused?: boolean][],
+  { byEndpoints = false } = {},
+): Promise<void> {
   const { catalog, vault, log } = engine;
   let changed: object[] = [];
   await catalog.change(() => {
     changed = [];
-    return plan().flatMap(([name, written]): QueueChange[] => {
+    return plan().flatMap(([name, written, pause]): QueueChange[] => {
       const given = written.tenant === undefined ? written : { ...written, tenant: String(written.tenant) };
       const known = catalog.live(name);
       const { settings, ...options } = given;
+      if (!byEndpoints) refuseEndpointQueue(vault, name, known, settings);
+      const paused = pause ?? known?.stored.paused ?? false;
       if (known) {
         const names = differences(engine, known, given);
-        if (names.length === 0) return [];
+        if (names.length === 0) return paused === known.stored.paused ? [] : [{ ...known.stored, paused }];
         const pick = (from: object): object =>
           Object.fromEntries(Object.entries(from).filter(([option]) => names.includes(option)));
         changed.push({ queue: name, changed: names, from: pick(known.options), to: pick(options) });
       }
-      const paused = known?.stored.paused ?? false;
       return [
         {
           name,
@@ -98,4 +104,27 @@ export async function define(engine: Engine, plan: () => [name: string, options:
     });
   });
   for (const fields of changed) log.write('info', { ...fields }, "A queue's definition changed");
+}
+
+/** Removes a queue. It refuses while deliveries are unfinished, which `force` cancels. */
+export async function remove(
+  engine: Engine,
+  name: string,
+  { force, byEndpoints }: { force: boolean; byEndpoints: boolean },
+): Promise<void> {
+  const { catalog, store, vault } = engine;
+  engine.assertOpen();
+  await catalog.change(async () => {
+    if (!byEndpoints) refuseEndpointQueue(vault, name, catalog.live(name));
+    const { id, stored } = catalog.require(name);
+    const [left] = force ? [] : await store.admin.tally([id], 1);
+    if (left && left.waiting + left.running > 0) {
+      throw new PostriderError(
+        'QUEUE_NOT_EMPTY',
+        `Queue "${name}" has unfinished deliveries. Let them finish, or pass { force: true } to cancel them.`,
+      );
+    }
+    return [{ ...stored, removed: true, paused: false, settings: null }];
+  });
+  await store.cancel({ queue: catalog.byName(name)!.id });
 }

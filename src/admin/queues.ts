@@ -1,13 +1,12 @@
 import { z } from 'zod';
 import { check, options } from '../api/check.js';
 import type { Engine } from '../engine.js';
-import { PostriderError } from '../errors.js';
 import { checkName, checkTopic, type Identifier } from '../policy/names.js';
 import type { Instant } from '../policy/time.js';
 import type { QueueOptions, StoredOptions } from '../queues/options.js';
 import type { Queue } from '../queues/queue.js';
 import type { State } from '../store/reports.js';
-import { checkQueue, define, definitionOf, type QueueDefinition } from './definitions.js';
+import { checkQueue, define, definitionOf, type QueueDefinition, remove } from './definitions.js';
 import { checkTimes, instant } from './filter.js';
 import { replay } from './replay.js';
 import { tally } from './tally.js';
@@ -139,21 +138,8 @@ export class Queues {
 
   /** Removes a queue, whose history stays listed. It refuses while deliveries are unfinished, which `force` cancels. */
   async remove(name: string, options: { force?: boolean } = {}): Promise<void> {
-    const { catalog, store } = this.#engine;
     const { force } = check(removeOptions, options, 'queues.remove');
-    this.#engine.assertOpen();
-    await catalog.change(async () => {
-      const { id, stored } = catalog.require(name);
-      const [left] = force ? [] : await store.admin.tally([id], 1);
-      if (left && left.waiting + left.running > 0) {
-        throw new PostriderError(
-          'QUEUE_NOT_EMPTY',
-          `Queue "${name}" has unfinished deliveries. Let them finish, or pass { force: true } to cancel them.`,
-        );
-      }
-      return [{ ...stored, removed: true, paused: false, settings: null }];
-    });
-    await store.cancel({ queue: catalog.byName(name)!.id });
+    await remove(this.#engine, name, { force, byEndpoints: false });
   }
 
   async #setPaused(name: string, paused: boolean): Promise<void> {

@@ -17,9 +17,14 @@ export async function groupDeadLetters(
 ): Promise<{ items: Group[]; capped: boolean }> {
   const groups = new Map<string, Group>();
   let after: string | undefined;
-  for (let seen = 0; seen === 0 || (after && seen < LIMITS.ids); seen += LIMITS.page) {
-    const page = await post.deliveries.list({ ...filter, state: 'dead', order: 'newest', limit: LIMITS.page, after });
-    for (const { id, queue, history, endedAt } of page.items) {
+  let room: number = LIMITS.ids;
+  let text = 0;
+  do {
+    const limit = Math.min(room, LIMITS.page);
+    const page = await post.deliveries.list({ ...filter, state: 'dead', order: 'newest', limit, after });
+    room -= page.items.length;
+    for (const { id, queue, history, endedAt, json } of page.items) {
+      text += json.length;
       const error = history.findLast((step) => step.error)?.error ?? '';
       const name = `${queue} ${error}`;
       const group = groups.get(name) ?? { queue, error, count: 0, lastAt: endedAt!, ids: [] };
@@ -28,6 +33,6 @@ export async function groupDeadLetters(
       groups.set(name, group);
     }
     after = page.next;
-  }
+  } while (after && room > 0 && text < LIMITS.groupedText);
   return { items: [...groups.values()].sort((a, b) => b.count - a.count), capped: after !== undefined };
 }

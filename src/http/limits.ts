@@ -4,12 +4,18 @@ export const LIMITS = {
   body: 8 * 1_048_576,
   /** Levels in a body: a message's hundred, and room for what wraps it. */
   nesting: 104,
+  /** Values in a body, outside the `data` of its messages. Each can cost hundreds of bytes to parse and check. */
+  values: 100_000,
   /** Messages in one publish, and receipts in one settle or extend. */
   batch: 1000,
   /** Deliveries in one answer. Each may be a mebibyte. */
   page: 250,
   /** Characters after which a page of a list ends early. */
   pageText: 16 * 1_048_576,
+  /** Pages of deliveries that are being read at once. Other requests for one wait their turn. */
+  pagesAtOnce: 2,
+  /** Characters of data after which the grouping of dead letters stops. */
+  groupedText: 512 * 1_048_576,
   /** Dead letters that are grouped at a time, and so the ids in one change. */
   ids: 5000,
   /** Requests being worked on, other than claims. */

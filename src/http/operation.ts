@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { check, options } from '../api/check.js';
 import type { Postrider } from '../index.js';
 import type { Scope } from './options.js';
-import { parseJson } from './parsing.js';
+import { parseKeepingData } from './parsing.js';
 
 /** A request that has been let in. */
 export interface Call {
@@ -69,7 +69,7 @@ export function operation<Query extends z.ZodObject = typeof NOTHING, Body exten
     ...description,
     async answer(call) {
       const query = check(description.query ?? NOTHING, queryOf(call.request), 'The query') as z.output<Query>;
-      const body = (call.text === '' ? {} : parseJson(call.text)) as z.input<Body>;
+      const body = (call.text === '' ? {} : parseKeepingData(call.text)) as z.input<Body>;
       check(description.body ?? NOTHING, body, 'The body');
       const result = await run({ ...call, query, body });
       if (result instanceof Response) return result;

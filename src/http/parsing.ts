@@ -18,33 +18,48 @@ function endOfString(text: string, start: number): number {
   return text.length;
 }
 
-const isData = (name: string): boolean => name === '"data"' || (name.includes('\\') && parse(name) === 'data');
-const isIdentifier = (name: string): boolean => ['"key"', '"tenant"', '"idempotencyKey"'].includes(name);
+/** The members whose values are read from the text: `data`, and those that may be whole numbers of any length. */
+const CUT_OUT = /^"(data|key|tenant|idempotencyKey)"$/;
 
-/** Calls `found` with the extent of each wanted member that is `level` brackets deep. It refuses deep nesting. */
-function scan(text: string, level: number, found: (start: number, end: number) => void, wanted = isData): void {
+function cutOutName(quoted: string): string | undefined {
+  return CUT_OUT.exec(quoted.includes('\\') ? JSON.stringify(parse(quoted)) : quoted)?.[1];
+}
+
+/** Calls `found` with the extent of each such member that is `level` brackets deep. It refuses a body past the limits. */
+function scan(text: string, level: number, found: (name: string, start: number, end: number) => void): void {
   let depth = 0;
+  let values = 0;
   let nameStart = 0;
   let nameEnd = 0;
-  let start = -1;
+  let name: string | undefined;
+  let start = 0;
+  const count = (): void => {
+    if (name !== 'data' && ++values > LIMITS.values) {
+      throw new PostriderError('TOO_LARGE', 'The JSON holds over 100,000 values outside "data". Send less at a time.');
+    }
+  };
   for (let at = 0; at < text.length; at++) {
     const char = text.charCodeAt(at);
     if (char === QUOTE) {
       nameStart = at;
       nameEnd = at = endOfString(text, at);
     } else if (char === OPEN_OBJECT || char === OPEN_LIST) {
+      count();
       if (++depth > LIMITS.nesting)
         throw new PostriderError('INVALID_DATA', 'The JSON is nested over 100 levels deep.');
     } else if (char === COLON) {
-      if (depth === level && start === -1 && nameEnd > nameStart && wanted(text.slice(nameStart, nameEnd + 1)))
+      if (depth === level && !name && nameEnd > nameStart) {
+        name = cutOutName(text.slice(nameStart, nameEnd + 1));
         start = at + 1;
+      }
       nameEnd = 0;
     } else if (char === COMMA || char === CLOSE_OBJECT || char === CLOSE_LIST) {
-      if (depth === level && start !== -1) {
-        found(start, at);
-        start = -1;
+      if (depth === level && name) {
+        found(name, start, at);
+        name = undefined;
       }
-      if (char !== COMMA) depth--;
+      if (char === COMMA) count();
+      else depth--;
     }
   }
 }
@@ -59,37 +74,21 @@ function parse(text: string, original = text): unknown {
   }
 }
 
-/** Parses JSON that holds no message. */
-export function parseJson(text: string): unknown {
-  scan(text, -1, () => {});
-  return parse(quoteIdentifiers(text, 1), text);
-}
-
-/** Puts a key or tenant that is a 64-bit integer in quotes, since parsing would round it. */
-function quoteIdentifiers(text: string, level: number): string {
-  if (!/\d{16}/.test(text)) return text;
-  let quoted = '';
-  let from = 0;
-  const quote = (start: number, end: number): void => {
-    quoted += text.slice(from, start) + text.slice(start, end).replace(/^\s*(-?[1-9]\d{15,})\s*$/, '"$1"');
-    from = end;
-  };
-  scan(text, level, quote, isIdentifier);
-  return quoted + text.slice(from);
-}
-
-/** Parses an object, or a list of them, and leaves the `data` of each as text. */
+/**
+ * Parses an object, or a list of them. The `data` of each is left as text, and a whole number as its `key`, `tenant` or
+ * `idempotencyKey` becomes the string of its digits, so that a 64-bit id is not rounded.
+ */
 export function parseKeepingData(text: string): unknown {
   const cuttings: JsonText[] = [];
   let rest = '';
   let from = 0;
-  const level = /^\s*\[/.test(text) ? 2 : 1;
-  scan(text, level, (start, end) => {
-    rest += text.slice(from, start) + cuttings.length;
-    cuttings.push(new JsonText(text.slice(start, end).trim()));
+  scan(text, /^\s*\[/.test(text) ? 2 : 1, (name, start, end) => {
+    const value = text.slice(start, end).trim();
+    if (name !== 'data' && !/^(0|-?[1-9]\d*)$/.test(value)) return;
+    rest += text.slice(from, start) + (name === 'data' ? cuttings.push(new JsonText(value)) - 1 : `"${value}"`);
     from = end;
   });
-  const parsed = parse(quoteIdentifiers(rest + text.slice(from), level), text);
+  const parsed = parse(rest + text.slice(from), text);
   for (const one of Array.isArray(parsed) ? parsed : [parsed]) {
     if (one?.data !== undefined) one.data = cuttings[one.data];
   }

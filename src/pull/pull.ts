@@ -10,6 +10,7 @@ import { deliveryId } from '../ids.js';
 import type { Duration } from '../policy/duration.js';
 import type { Verdict } from '../policy/outcomes.js';
 import { presentable } from '../policy/text.js';
+import { refuseEndpointQueue } from '../queues/endpoints.js';
 import type { Row, Snag } from '../store/records.js';
 import { Contended } from '../store/store.js';
 import { holdOf, receiptOf } from './receipts.js';
@@ -94,6 +95,7 @@ export class Pull {
     const { catalog } = this.#engine;
     this.#engine.assertOpen();
     if (!catalog.live(queue)) await catalog.refresh();
+    refuseEndpointQueue(this.#engine.vault, queue, catalog.live(queue));
     const waiter = this.#waiters.add(catalog.require(queue).id, wait, signal);
     try {
       for (;;) {

@@ -1,31 +1,17 @@
 import { randomBytes } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { Endpoints } from 'postrider/webhook';
-import { expect, onTestFinished, test, vi } from 'vitest';
+import { expect, test } from 'vitest';
 import { z } from 'zod';
-import { events, items, open, openAtRest } from '../support/post.js';
+import { events, items, open } from '../support/post.js';
 import { eachStore, onSqlite } from '../support/stores.js';
 import { startReceiver, verify } from './receiver.js';
-
-const LOOPBACK = { allow: ['127.0.0.1/32'] };
-
-async function serving(store, options = {}, endpointOptions: object = LOOPBACK) {
-  const opened = await openAtRest(store, options);
-  const endpoints = new Endpoints(opened.post, endpointOptions);
-  opened.post.work(endpoints.handlers);
-  const receiver = await startReceiver();
-  const create = (more = {}) => endpoints.create({ url: receiver.url, subscribe: 'order/*', tenant: 'north', ...more });
-  const publish = async (data: unknown = 1, tenant = 'north', topic = 'order/paid') => {
-    await opened.post.publish(topic, data, { tenant });
-    await opened.clock.advance();
-  };
-  return { ...opened, endpoints, receiver, create, publish };
-}
+import { LOOPBACK, SECRET_KEYS, serving } from './serving.js';
 
 eachStore('endpoints', (store) => {
   test('get what they subscribe to, of their tenant only, from a worker that started before them', async () => {
     const { database, clock, receiver, publish } = await serving(store);
-    const elsewhere = new Endpoints((await open(store, { database, clock })).post, LOOPBACK);
+    const elsewhere = new Endpoints((await open(store, { database, clock, secretKeys: SECRET_KEYS })).post, LOOPBACK);
     const north = await elsewhere.create({ url: `${receiver.url}/north`, subscribe: 'order/*', tenant: 'north' });
     await elsewhere.create({ url: `${receiver.url}/all`, subscribe: 'order/paid', allTenants: true });
     await publish('north paid');
@@ -63,7 +49,7 @@ eachStore('endpoints', (store) => {
   });
 
   test('sign with the old secret too, until the overlap ends or is cut short', async () => {
-    const { endpoints, receiver, create, publish } = await serving(store);
+    const { clock, endpoints, receiver, create, publish } = await serving(store);
     const { id, signingSecret: first } = await create();
     const signers = async (...secrets: string[]) => {
       await publish();
@@ -73,8 +59,7 @@ eachStore('endpoints', (store) => {
     };
     const second = await endpoints.rotateSecret(id);
     await signers(second, first);
-    vi.setSystemTime(Date.now() + 25 * 3_600_000);
-    onTestFinished(() => void vi.useRealTimers());
+    await clock.advance('24h');
     await signers(second);
     const racing = await Promise.all([endpoints.rotateSecret(id), endpoints.rotateSecret(id)]);
     await signers(...racing, second);
@@ -84,7 +69,7 @@ eachStore('endpoints', (store) => {
   test('take a test message, whatever they subscribe to and whatever topics are declared', async () => {
     const { post, clock, endpoints, receiver, create } = await serving(store, { topics: { 'order/paid': z.number() } });
     const { id, signingSecret } = await create();
-    await create({ subscribe: '>' });
+    await create({ subscribe: 'webhook/>' });
     const sent = await endpoints.sendTest(id);
     await clock.advance();
     expect(receiver.requests.map((request) => verify(signingSecret, request))).toMatchObject([
@@ -151,6 +136,13 @@ onSqlite('endpoints', (store) => {
     [{ subscribe: '*.created' }, /at subscribe/],
     [{ url: 'file:///tmp/x' }, /https or http URL/],
     [{ headers: { Host: 'other' } }, /writes this header itself/],
+    [{ subscribe: '>' }, /starts with a wildcard/],
+    [{ subscribe: ['order/*', '*/paid'] }, /starts with a wildcard/],
+    [{ subscribe: 'postrider/endpoint/disabled' }, /own topics/],
+    [{ subscribe: 'order/#' }, /no wildcard here/],
+    [{ url: 'http://203.0.114.1/' }, /must start with https:/],
+    [{ ttl: 0 }, /at ttl/],
+    [{ rate: 'fast' }, /^The endpoint, at rate/],
     [{ secrets: true }, /Unknown option "secrets"/],
   ])('refuse %j', async (options, message) => {
     const { endpoints, create } = await serving(store);
@@ -166,7 +158,7 @@ onSqlite('endpoints', (store) => {
 
   test('by default refuse a loopback address, however it is spelt', async () => {
     const { endpoints, receiver, create } = await serving(store, {}, {});
-    const { id } = await create({ url: `http://localhost:${receiver.port}` });
+    const { id } = await create({ url: `https://localhost:${receiver.port}` });
     for (const host of ['127.0.0.1', '127.1', '2130706433', '0x7f.0.0.1', '[::ffff:127.0.0.1]', '[::1]']) {
       const url = `http://${host}:${receiver.port}`;
       await expect(create({ url })).rejects.toThrow('is not a public address');
@@ -178,7 +170,7 @@ onSqlite('endpoints', (store) => {
     const { post, receiver, publish } = await serving(store, {}, {});
     const lenient = new Endpoints(post, LOOPBACK);
     for (const host of ['localhost', '127.0.0.1', '[::ffff:127.0.0.1]']) {
-      await lenient.create({ url: `http://${host}:${receiver.port}`, subscribe: '>', allTenants: true });
+      await lenient.create({ url: `http://${host}:${receiver.port}`, subscribe: 'order/>', allTenants: true });
     }
     await publish();
     const errors = (await items(post)).map(({ history }) => history[0].error);

@@ -77,6 +77,15 @@ eachStore('destinations behind a queue', (store) => {
     expect(seen).not.toContain('canary');
   });
 
+  test('a short Retry-After does not shorten the retry schedule', async () => {
+    const { post, clock } = await openAtRest(store, { queues: { hook: { subscribe: '>', retry: webhookRetry } } });
+    const receiver = await startReceiver((response) => response.writeHead(429, { 'retry-after': '1' }).end());
+    post.work({ hook: webhook({ url: receiver.url, signingSecret: generateSigningSecret() }) });
+    await post.publish('order/paid', 1);
+    await clock.advance('75h');
+    expect(await items(post)).toMatchObject([{ state: 'waiting', attempts: 9 }]);
+  });
+
   test('a webhook waits as long as Retry-After asks, and then sends the same bytes', async () => {
     const { post, clock } = await openAtRest(store, { queues: { hook: { subscribe: '>', retry: webhookRetry } } });
     const receiver = await startReceiver((response) => response.writeHead(503, { 'retry-after': '600' }).end('Busy'));

@@ -13,10 +13,7 @@ test('signatures are the HMAC of any body, for keys of every allowed length, use
       const keys = secrets.map((bytes) => keyOf(`whsec_${Buffer.from(bytes).toString('base64')}`));
       for (const body of texts) {
         const expected = secrets.map((bytes) => createHmac('sha256', bytes).update(`7_a.123.${body}`).digest('base64'));
-        expect(sign(keys, '7_a', '123', body)).toEqual({
-          body: Buffer.from(body),
-          signature: expected.map((digest) => `v1,${digest}`).join(' '),
-        });
+        expect(sign(keys, '7_a', '123', Buffer.from(body))).toBe(expected.map((digest) => `v1,${digest}`).join(' '));
       }
     },
   );

@@ -1,5 +1,8 @@
 import { once } from 'node:events';
 import { createServer } from 'node:https';
+import { createServer as createRawServer } from 'node:net';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { brotliCompressSync, gzipSync } from 'node:zlib';
 import fc from 'fast-check';
 import { generateSigningSecret, isPublicAddress, webhook, webhookRetry } from 'postrider/webhook';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
@@ -77,19 +80,75 @@ describe('a reply', () => {
   test('that redirects is a failure, and is not followed', async () => {
     const elsewhere = await startReceiver();
     const receiver = await startReceiver((response) => response.writeHead(307, { location: elsewhere.url }).end());
-    expect(await attempt(poster(receiver.url))).toBe('Error: HTTP 307 (redirects are not followed)');
+    expect(await attempt(poster(receiver.url))).toMatch(`Error: HTTP 307 Temporary Redirect to ${elsewhere.url}/ (`);
     expect(elsewhere.connections).toBe(0);
+  });
+
+  test('of 308 is named, with where it points and without a token', async () => {
+    const location = '/in/long-token-a-here/?session=canary';
+    const receiver = await startReceiver((response) => response.writeHead(308, { location }).end());
+    expect(await attempt(poster(`${receiver.url}/in/long-token-a-here`))).toBe(
+      `Error: HTTP 308 Permanent Redirect to ${receiver.url}/in/[redacted]/ (redirects are not followed, so change the URL)`,
+    );
+  });
+
+  test.each([20_000, 200_000])('of 200 with %i bytes of headers is a success', async (size) => {
+    const receiver = await startReceiver((response) => response.setHeader('set-cookie', 'x'.repeat(size)).end());
+    expect(await attempt(poster(receiver.url))).toBe('delivered');
+  });
+
+  test('of 200 after interim ones is a success, however the bytes arrive, on a connection that is kept', async () => {
+    let parts: string[] = [];
+    const sockets = [];
+    const server = createRawServer({ noDelay: true }, (socket) => {
+      sockets.push(socket);
+      socket.on('data', async () => {
+        for (const part of parts) await sleep(1, socket.write(part));
+      });
+    });
+    await once(server.listen(0, '127.0.0.1'), 'listening');
+    onTestFinished(() => void server.close());
+    const handler = poster(`http://127.0.0.1:${server.address().port}`);
+    const interim = fc.constantFrom(
+      'HTTP/1.1 100 Continue\r\n\r\n',
+      'HTTP/1.1 102 Processing\r\n\r\n',
+      'HTTP/1.1 103 Early Hints\r\nlink: </a.css>\r\n\r\n',
+    );
+    const holds = async (before: string[], cuts: number[]) => {
+      const bytes = `${before.join('')}HTTP/1.1 200 OK\r\ncontent-length: 25\r\n\r\nHTTP/1.1 100 Continue\r\n\r\n`;
+      const ends = [...cuts.sort((a, b) => a - b), bytes.length];
+      parts = ends.map((end, n) => bytes.slice(ends[n - 1] ?? 0, end));
+      const delivery = deliveryOf();
+      await handler(delivery);
+      expect(delivery.notes).toEqual(['HTTP 200: HTTP/1.1 100 Continue']);
+    };
+    const cuts = fc.array(fc.nat(120), { maxLength: 4 });
+    await fc.assert(fc.asyncProperty(fc.array(interim, { maxLength: 3 }), cuts, holds), { seed: 1, numRuns: 40 });
+    expect(sockets.length).toBeLessThan(3);
+  });
+
+  test.each([
+    ['gzip', gzipSync('No thanks'), 'No thanks'],
+    ['br', brotliCompressSync('No thanks'), 'No thanks'],
+    ['gzip', gzipSync(Buffer.alloc(5_000_000)), '(a compressed body that cannot be read)'],
+  ])('in %s is shown as text', async (encoding, body, shown) => {
+    const receiver = await startReceiver((r) => r.writeHead(400, { 'content-encoding': encoding }).end(body));
+    expect(await attempt(poster(receiver.url))).toBe(`Error: HTTP 400: ${shown}`);
   });
 
   test.each([
     ['120', 120_000],
-    ['0', 1000],
-    ['9'.repeat(400), 3_600_000],
+    ['299.997', 299_997],
+    [['7200', '7200'], 7_200_000],
+    ['0', undefined],
+    ['9'.repeat(400), 86_400_000],
+    ['Tuesday, 01-Jan-30 00:10:00 GMT', 600_000],
+    ['Tue Jan  1 00:10:00 2030', 600_000],
     ['Tue, 01 Jan 2030 00:10:00 GMT', 600_000],
-    ['Mon, 01 Jan 2001 00:00:00 GMT', 1000],
+    ['Mon, 01 Jan 2001 00:00:00 GMT', undefined],
     ['-5', undefined],
     ['soon', undefined],
-  ])('sets the wait with Retry-After (%#)', async (header, wait) => {
+  ])('sets the least wait with Retry-After (%#)', async (header, wait) => {
     vi.setSystemTime('2030-01-01T00:00:00Z');
     onTestFinished(() => void vi.useRealTimers());
     const receiver = await startReceiver((response) => response.writeHead(429, { 'retry-after': header }).end());
@@ -126,7 +185,12 @@ describe('a reply', () => {
       (r) => every(1, r.writeHead(500), () => r.write('x'.repeat(65_536))),
       /^Error: HTTP 500: x{200}$/,
     ],
-    ['is interim for ever', '1h', (r) => every(1, r, () => r.writeProcessing()), /^Error: The reply is too long/],
+    [
+      'is interim for ever',
+      '1h',
+      (r) => every(1, r, () => r.writeEarlyHints({ link: `</${'a'.repeat(999)}>` })),
+      /^Error: The reply is too long/,
+    ],
     ['is a hang-up', '1h', (r) => r.destroy(), /^SocketError: other side closed/],
   ])('that %s is bounded, and its connection dropped', async (_, timeout, answer, outcome) => {
     const receiver = await startReceiver(answer);
@@ -178,6 +242,11 @@ test.each([
   [{ signingSecret: [] }, /at signingSecret/],
   [{ headers: { 'X-Key': 'canary\r\nHost: other' } }, /one line/],
   [{ headers: { 'Webhook-Id': '1' } }, /writes this header itself/],
+  [{ proxy: 'socks5://me:canary@127.0.0.1' }, /at proxy: Expected a URL/],
+  [{ proxy: 'http://me:2024#canary@127.0.0.1' }, /percent-encoded/],
+  [{ tls: { ca: './canary.pem' } }, /at tls.ca: Expected PEM text/],
+  [{ tls: { ca: '-----BEGIN CERTIFICATE-----\ncanary' } }, /cannot be used/],
+  [{ tls: { key: '-----BEGIN canary' } }, /both cert and key/],
   [{ signingSecrets: '' }, /Did you mean "signingSecret"/],
 ])('start-up refuses %j, and does not repeat it', (options, message) => {
   const start = () => webhook({ url: 'http://127.0.0.1', signingSecret, ...options } as never);

@@ -72,6 +72,7 @@ export async function serve(flags: ServeFlags): Promise<void> {
     const { enabled = true, ...endpointsOptions } = service.endpoints ?? {};
     const endpoints = enabled ? new Endpoints(post, endpointsOptions as EndpointsOptions) : undefined;
     const interrupted = once(interruption(), 'abort');
+    await endpoints?.ready;
     const sources = await Promise.all(service.sources.map((start) => start(post!, logger)));
     // Even with no handlers there is a worker, since workers do the upkeep.
     const worker = post.work({ ...endpoints?.handlers, ...handlers }, service.worker);

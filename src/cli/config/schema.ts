@@ -41,7 +41,6 @@ export const serviceOptions = options({
   worker: workOptions.optional(),
   endpoints: options({
     ...endpointsOptions.shape,
-    retry: queueOptions.in.shape.retry.unwrap().optional(),
     enabled: z.boolean().default(true),
   }).optional(),
   queues: z.record(z.string(), queue).optional(),

@@ -1,44 +1,40 @@
+import type { KeyObject } from 'node:crypto';
 import type { Delivery, Handler } from '../../api/delivery.js';
-import { LONGEST_TIMEOUT } from '../options.js';
-import { Courier, Gone } from './courier.js';
-import type { Settings } from './endpoint.js';
-import { type Guard, guardedConnector } from './guard.js';
-import { keyOf, type SigningKey } from './signature.js';
+import { originalOf } from './endpoint-deliveries.js';
+import type { EndpointHealth } from './health.js';
+import type { Sender } from './sender.js';
+import { keyOf } from './signature.js';
+import type { Settings } from './stored.js';
 import { type Target, targetOf } from './target.js';
 
-function prepare({ url, headers, secret, retiring }: Settings): {
+interface Prepared {
   target: Target;
-  keys: (SigningKey & { until: number })[];
-} {
+  keys: { key: KeyObject; until: number }[];
+}
+
+function prepare({ url, headers, secret, retiring }: Settings): Prepared {
   const secrets = [{ secret, until: Number.POSITIVE_INFINITY }, ...retiring];
-  return { target: targetOf(url, headers), keys: secrets.map(({ secret, until }) => ({ ...keyOf(secret), until })) };
+  return { target: targetOf(url, headers), keys: secrets.map(({ secret, until }) => ({ key: keyOf(secret), until })) };
 }
 
 /** One handler for all endpoints: each delivery brings its endpoint's settings along. */
-export function endpointHandler(
-  guard: Guard,
-  onGone: (queue: string, url: string, reason: string) => Promise<void>,
-): Handler {
-  // The deadline is left to each queue's `timeout`, which also tells the scheduler to keep a hanging endpoint apart.
-  const courier = new Courier(LONGEST_TIMEOUT, guardedConnector(guard));
-  const prepared = new WeakMap<Settings, ReturnType<typeof prepare>>();
+export function endpointHandler(sender: Sender, health: EndpointHealth, now: () => number): Handler {
+  const prepared = new WeakMap<Settings, Prepared>();
 
   const handler = async (delivery: Delivery): Promise<void> => {
     const settings = delivery.settings as Settings | undefined;
     if (!settings) throw new Error(`Queue "${delivery.queue}" is no endpoint, but has their prefix. Rename it.`);
     if (!prepared.has(settings)) prepared.set(settings, prepare(settings));
     const { target, keys } = prepared.get(settings)!;
-    const current = keys.filter(({ until }) => until > Date.now());
+    const current = keys.filter(({ until }) => until > now()).map(({ key }) => key);
     try {
-      await courier.post(delivery, target, current);
+      await sender.post(delivery, target, current, originalOf(delivery));
     } catch (error) {
-      // The delivery fails in the ordinary way, so it is still there if the endpoint is enabled again.
-      if (error instanceof Gone)
-        await onGone(delivery.queue, settings.url, error.message).catch((fault) =>
-          delivery.note(`While disabling the endpoint: ${fault}`),
-        );
+      // Even after a 410 the delivery fails in the ordinary way, so it is still there if the endpoint is enabled again.
+      await health.failed(delivery.queue, settings, error);
       throw error;
     }
+    if (settings.failingSince !== undefined) await health.recovered(delivery.queue);
   };
-  return Object.assign(handler, { close: () => courier.close() });
+  return Object.assign(handler, { close: () => sender.close() });
 }

@@ -1,14 +1,17 @@
 import { z } from 'zod';
-import { duration, options } from '../../api/check.js';
-import type { QueueDefinition } from '../../index.js';
+import { duration, identifier, options, wait } from '../../api/check.js';
+import type { Duration } from '../../index.js';
+import type { Identifier } from '../../policy/names.js';
+import { queueOptions } from '../../queues/options.js';
 import { signingSecret } from './signature.js';
+import { patternsOf, type StoredEndpoint } from './stored.js';
 import { headers, url } from './target.js';
 
 /** What can be changed about an endpoint. `null` takes a setting away. */
 export interface EndpointChanges {
-  /** It is not trusted: see the `allow` option of `Endpoints`. */
+  /** An `https:` URL. It is not trusted: see the `allow` option of `Endpoints`. */
   url?: string | undefined;
-  /** Topic patterns, as for any queue. */
+  /** Topic patterns, as for any queue. Only with a catalogue may one start with a wildcard. */
   subscribe?: string | string[] | undefined;
   /** Extra request headers. They are never listed, and a change replaces them all. */
   headers?: Record<string, string> | null | undefined;
@@ -18,6 +21,8 @@ export interface EndpointChanges {
   concurrency?: number | null | undefined;
   /** The most requests in a period, as `'10/s'`. */
   rate?: string | null | undefined;
+  /** How long a message may wait for it. By default, the `ttl` option of `Endpoints`. */
+  ttl?: Duration | null | undefined;
 }
 
 /** What `create` takes. An endpoint must say whose messages it gets, so that none gets everybody's by mistake. */
@@ -26,7 +31,9 @@ export type NewEndpoint = EndpointChanges & {
   subscribe: string | string[];
   /** By default a new one is made. */
   signingSecret?: string | undefined;
-} & ({ tenant: string; allTenants?: undefined } | { allTenants: true; tenant?: undefined });
+  /** A repeat with the same tenant creates nothing, and gives the first endpoint for as long as that exists. */
+  idempotencyKey?: Identifier | undefined;
+} & ({ tenant: Identifier; allTenants?: undefined } | { allTenants: true; tenant?: undefined });
 
 /** A registered URL. */
 export interface Endpoint {
@@ -41,68 +48,85 @@ export interface Endpoint {
   headerNames: string[];
   concurrency: number | undefined;
   rate: string | undefined;
+  /** How long a message may wait for it. */
+  ttl: Duration | undefined;
   enabled: boolean;
-  /** The receiver's answer, if that is what disabled it. */
+  /** Why Postrider disabled it, if it did. */
   disabledReason: string | undefined;
+  /** The first failure since its last success. */
+  failingSince: Date | undefined;
 }
 
-/** What an endpoint keeps in its queue's `settings`. */
-export type Settings = {
-  url: string;
-  headers?: Record<string, string> | undefined;
-  description?: string | undefined;
-  secret: string;
-  /** Earlier secrets, each of which still signs until a time in epoch milliseconds. */
-  retiring: { secret: string; until: number }[];
-  disabledReason?: string | undefined;
-  /** How often a 410 has disabled it. */
-  timesGone?: number | undefined;
-};
+/** Which endpoints to list. They come in the order of their ids. */
+export interface EndpointFilter {
+  tenant?: Identifier;
+  /** The most to give. By default there is no limit. */
+  limit?: number | undefined;
+  /** The id of the last endpoint of the page before. */
+  after?: string | undefined;
+}
 
-// Patterns, caps and the tenant are checked further when the queue is defined.
+/** The schema of an endpoint's `ttl`. */
+export const ttl = wait.refine((ms) => ms > 0, 'It must be above zero.');
+
+const ofQueue = queueOptions.in.shape;
+
+// A queue's own errors would name the queue, which the endpoint's owner must not see.
 const changesShape = {
   url,
-  subscribe: z.union([z.string(), z.array(z.string())], { error: 'Expected a pattern such as "order/*", or a list.' }),
+  subscribe: ofQueue.subscribe,
   headers: headers.nullish(),
   description: z.string().max(1000).nullish(),
-  concurrency: z.number().nullish(),
-  rate: z.string().nullish(),
+  concurrency: ofQueue.concurrency.nullable(),
+  rate: ofQueue.rate.nullable(),
+  ttl: ttl.nullish(),
 };
 
-/** The schema of {@link EndpointChanges}. */
+/** The schema of {@link EndpointChanges}. What is stored is its input. */
 export const endpointChanges = options(changesShape).partial();
 
-/** The schema of {@link NewEndpoint}. */
-export const newEndpoint = options({
+/** The schema of {@link NewEndpoint}, without the rule that it must say whose messages it gets. */
+export const newEndpointFields = options({
   ...changesShape,
   signingSecret: signingSecret.optional(),
-  tenant: z.string().min(1).optional(),
+  tenant: identifier.optional(),
   allTenants: z.literal(true).optional(),
-}).refine(
+  idempotencyKey: identifier.optional(),
+});
+
+/** The schema of {@link NewEndpoint}. */
+export const newEndpoint = newEndpointFields.refine(
   ({ tenant, allTenants }) => (tenant === undefined) !== (allTenants === undefined),
   'Give either "tenant", for that tenant\'s messages only, or "allTenants: true".',
 );
 
-/** The schema of `list`'s filter. An unset variable must not list everybody's endpoints. */
-export const endpointFilter = options({ tenant: z.string() }).optional();
+/** The schema of {@link EndpointFilter}. An unset variable as `tenant` must not list everybody's endpoints. */
+export const endpointFilter = options({
+  tenant: identifier.exactOptional(),
+  limit: z.int().min(1).optional(),
+  after: z.string().optional(),
+});
 
 /** The schema of `rotateSecret`'s options. */
 export const rotation = options({ overlap: duration.prefault('24h'), signingSecret: signingSecret.optional() });
 
-/** The endpoint that a queue stands for, less its secrets. */
-export function endpointOf({ name, options, paused, settings }: QueueDefinition, prefix: string): Endpoint {
-  const { url, description, headers = {}, disabledReason } = settings as Settings;
+/** A stored endpoint, less its secrets. */
+export function endpointOf(stored: StoredEndpoint, prefix: string): Endpoint {
+  const { name, options, paused, settings } = stored;
+  const { url, description, headers = {}, disabledReason, failingSince } = settings;
   return {
     id: name.slice(prefix.length),
     queue: name,
     url,
-    subscribe: [options.subscribe].flat(),
+    subscribe: patternsOf(stored),
     tenant: options.tenant,
     description,
     headerNames: Object.keys(headers),
     concurrency: options.concurrency,
     rate: options.rate,
+    ttl: options.ttl,
     enabled: !paused,
     disabledReason: paused ? disabledReason : undefined,
+    failingSince: paused || failingSince === undefined ? undefined : new Date(failingSince),
   };
 }

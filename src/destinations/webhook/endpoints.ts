@@ -1,26 +1,37 @@
-import { randomBytes } from 'node:crypto';
+import { hash, randomBytes } from 'node:crypto';
+import { isDeepStrictEqual } from 'node:util';
 import { check, unknownName } from '../../api/check.js';
 import type { Handler } from '../../api/delivery.js';
-import { PostriderError, show } from '../../errors.js';
-import type { Duration, Postrider, Published, QueueDefinition, QueueOptions } from '../../index.js';
+import { PostriderError } from '../../errors.js';
+import type { Duration, Instant, Postrider, Published, QueueOptions } from '../../index.js';
+import { LONGEST_TIMEOUT } from '../options.js';
+import { Catalogue, type CatalogueEvent } from './catalogue.js';
+import { connector } from './connector.js';
 import {
   type Endpoint,
   type EndpointChanges,
+  type EndpointFilter,
   endpointChanges,
   endpointFilter,
   endpointOf,
   type NewEndpoint,
   newEndpoint,
   rotation,
-  type Settings,
 } from './endpoint.js';
+import { EndpointDeliveries, type EndpointDeliveryOptions, type EndpointDeliveryPage } from './endpoint-deliveries.js';
 import { endpointHandler } from './endpoint-handler.js';
 import { type EndpointsOptions, endpointsOptions } from './endpoints-options.js';
-import { type Guard, guardAllowing, refuseEarly } from './guard.js';
+import { Guard } from './guard.js';
+import { EndpointHealth } from './health.js';
+import { Sender } from './sender.js';
 import { generateSigningSecret } from './signature.js';
+import { patternsOf, type StoredEndpoint, StoredEndpoints, withSettings } from './stored.js';
+import { EndpointUpkeep } from './upkeep.js';
+import { webhookRetry } from './webhook.js';
 
 /** Each is one more signature in every request. */
 const MOST_RETIRING = 4;
+const TEST_TOPIC = 'webhook/test';
 
 /** A `Postrider`, whatever its topics and queues. */
 type AnyPostrider = Pick<Postrider, 'queues'> & { publish(...args: never[]): unknown };
@@ -36,111 +47,167 @@ function amended<Values extends object>(
   ) as Values;
 }
 
+/** With an idempotency key the id follows from that key, so a repeat finds the endpoint that the first call made. */
+function newId(tenant: string | undefined, idempotencyKey: string | undefined): string {
+  if (idempotencyKey === undefined) return randomBytes(12).toString('hex');
+  return hash('sha256', JSON.stringify([tenant, idempotencyKey])).slice(0, 24);
+}
+
 /**
- * Webhook URLs that your customers register at run time. Each is a queue of its own, kept in the database.
+ * Webhook URLs that your customers register at run time. Each is a queue of its own, kept in the database. Make one
+ * `Endpoints` in a process, and keep it.
  *
  * @example
- * const endpoints = new Endpoints(post);
+ * const endpoints = new Endpoints(post, { events: { 'order/paid': { description: 'An order was paid for.' } } });
  * post.work(endpoints.handlers);
  * const { id, signingSecret } = await endpoints.create({ url, subscribe: 'order/*', tenant: 'north' });
  */
 export class Endpoints {
   /** For `post.work`: serves every endpoint, also those that any process creates later. */
   readonly handlers: { [prefix: `${string}*`]: Handler };
+  /** Resolves once stored endpoints follow this catalogue. Wait for it before you publish an event that is new in it. */
+  readonly ready: Promise<void>;
   readonly #post: Postrider;
-  readonly #prefix: string;
+  readonly #stored: StoredEndpoints;
+  readonly #catalogue: Catalogue;
   readonly #guard: Guard;
-  readonly #queueOptions: Pick<QueueOptions, 'retry' | 'timeout' | 'ttl'>;
+  readonly #upkeep: EndpointUpkeep;
+  readonly #deliveries: EndpointDeliveries;
+  readonly #defaults: Required<Pick<QueueOptions, 'retry' | 'timeout' | 'ttl'>>;
+  readonly #maxPerTenant: number;
   readonly #listeners = new Set<(endpoint: Endpoint) => unknown>();
 
   constructor(post: AnyPostrider, options: EndpointsOptions = {}) {
-    const { prefix, allow, ...queueOptions } = check(endpointsOptions, options, 'Endpoints');
+    const checked = check(endpointsOptions, options, 'Endpoints');
     this.#post = post as Postrider;
-    this.#prefix = prefix;
-    this.#guard = guardAllowing(allow);
-    this.#queueOptions = queueOptions;
-    const handler = endpointHandler(this.#guard, (queue, url, reason) => this.#disableGone(queue, url, reason));
-    this.handlers = { [`${prefix}*` as const]: handler };
+    const { forEndpoints: queues, deliveries } = this.#post;
+    const now = (): number => queues.now();
+    this.#defaults = { retry: options.retry ?? webhookRetry, timeout: checked.timeout, ttl: options.ttl ?? '7d' };
+    this.#maxPerTenant = checked.maxPerTenant;
+    this.#stored = new StoredEndpoints(queues, checked.prefix);
+    this.#catalogue = new Catalogue(checked.events);
+    this.#guard = new Guard(checked.allow);
+    this.#deliveries = new EndpointDeliveries(this.#post, now);
+    this.#upkeep = new EndpointUpkeep(this.#stored, this.#catalogue, this.#defaults.ttl);
+    this.ready = this.#upkeep.started;
+    const health = new EndpointHealth(this.#stored, deliveries, checked.disableAfter, (one) => this.#onDisabled(one));
+    // The deadline is left to each queue's `timeout`, which also tells the scheduler to keep a hanging endpoint apart.
+    const sender = new Sender(LONGEST_TIMEOUT, connector(checked, this.#guard));
+    this.handlers = { [`${checked.prefix}*` as const]: endpointHandler(sender, health, now) };
+  }
+
+  /** The catalogue by topic, if there is one. */
+  get events(): readonly CatalogueEvent[] | undefined {
+    return this.#catalogue.events;
   }
 
   /** Registers a URL. It gets the messages that are published from now on. */
   async create(endpoint: NewEndpoint): Promise<Endpoint & { signingSecret: string }> {
-    const {
-      signingSecret = generateSigningSecret(),
-      tenant,
-      allTenants: _,
-      ...given
-    } = check(newEndpoint, endpoint, 'endpoints.create');
-    const id = randomBytes(12).toString('hex');
-    const settings: Settings = { url: given.url, secret: signingSecret, retiring: [] };
-    const blank = { ...this.#queueOptions, subscribe: given.subscribe, tenant, settings };
-    await this.#post.queues.define(this.#prefix + id, this.#changed(blank, given));
-    return { ...(await this.#endpoint(id)), signingSecret };
+    const { tenant, idempotencyKey, signingSecret, url } = check(newEndpoint, endpoint, 'The endpoint');
+    await this.#guard.checkUrl(url);
+    const id = newId(tenant, idempotencyKey);
+    const blank: StoredEndpoint = {
+      name: this.#stored.prefix + id,
+      options: { ...this.#defaults, subscribe: [], tenant },
+      settings: { url, secret: signingSecret ?? generateSigningSecret(), retiring: [] },
+      paused: false,
+    };
+    const fresh = this.#changed(blank, endpoint);
+    let created = fresh;
+    await this.#stored.queues.change(() => {
+      created = this.#stored.known(id) ?? fresh;
+      if (created !== fresh) return [];
+      if (tenant !== undefined && this.#stored.allKnown({ tenant }).length >= this.#maxPerTenant) {
+        throw new PostriderError(
+          'INVALID_OPTION',
+          `A tenant may have ${this.#maxPerTenant} endpoints. Remove one first.`,
+        );
+      }
+      return [fresh];
+    });
+    return { ...this.#shown(created), signingSecret: created.settings.secret };
   }
 
   /** One endpoint, if it exists. Check its `tenant` before you act on an id that a customer gave you. */
   async get(id: string): Promise<Endpoint | undefined> {
-    const definition = await this.#post.queues.get(this.#prefix + id);
-    return definition?.settings && endpointOf(definition, this.#prefix);
+    await this.#stored.queues.refresh();
+    const stored = this.#stored.known(id);
+    return stored && this.#shown(stored);
   }
 
-  /** All endpoints, or those of one tenant. */
-  async list(filter?: { tenant: string }): Promise<Endpoint[]> {
-    const wanted = check(endpointFilter, filter, 'endpoints.list');
-    return (await this.#post.queues.definitions(this.#prefix))
-      .filter(({ options, settings }) => settings && (!wanted || options.tenant === wanted.tenant))
-      .map((definition) => endpointOf(definition, this.#prefix));
+  /** All endpoints or one tenant's, by id. With `limit`, pass the last id as `after` for the next page. */
+  async list(filter: EndpointFilter = {}): Promise<Endpoint[]> {
+    const selection = check(endpointFilter, filter, 'endpoints.list');
+    await this.#stored.queues.refresh();
+    return this.#stored.allKnown(selection).map((stored) => this.#shown(stored));
   }
 
   /** Changes an endpoint. Waiting deliveries go to the new URL. */
   async update(id: string, changes: EndpointChanges): Promise<Endpoint> {
-    const given = check(endpointChanges, changes, 'endpoints.update');
-    await this.#post.queues.update((await this.#require(id)).name, (current) => this.#changed(current, given));
-    return this.#endpoint(id);
+    const { url } = check(endpointChanges, changes, 'The endpoint');
+    if (url && url !== (await this.#stored.require(id)).settings.url) await this.#guard.checkUrl(url);
+    return this.#shown(await this.#stored.amend(id, (current) => this.#changed(current, changes)));
   }
 
   /** The secret that an endpoint's requests are signed with. */
   async signingSecret(id: string): Promise<string> {
-    return ((await this.#require(id)).settings as Settings).secret;
+    return (await this.#stored.require(id)).settings.secret;
   }
 
-  /** Gives an endpoint a new secret, and returns it. Earlier ones also sign for `overlap`, by default `'24h'`. */
+  /** Gives an endpoint a new secret, and returns it. Earlier ones sign for `overlap`, by default `'24h'`, and are then erased. */
   async rotateSecret(id: string, options: { overlap?: Duration; signingSecret?: string } = {}): Promise<string> {
     const { overlap, signingSecret = generateSigningSecret() } = check(rotation, options, 'endpoints.rotateSecret');
-    const now = Date.now();
-    await this.#amendSettings(id, ({ secret, retiring }) => ({
-      secret: signingSecret,
-      retiring: [{ secret, until: now + overlap }, ...retiring]
+    const now = this.#stored.queues.now();
+    await this.#stored.amend(id, (current) => {
+      const retiring = [{ secret: current.settings.secret, until: now + overlap }, ...current.settings.retiring]
         .map((old) => ({ ...old, until: Math.min(old.until, now + overlap) }))
         .filter(({ until }) => until > now)
-        .slice(0, MOST_RETIRING),
-    }));
+        .slice(0, MOST_RETIRING);
+      return withSettings(current, { secret: signingSecret, retiring });
+    });
     return signingSecret;
   }
 
-  /** Queues a message for this endpoint alone, whatever it subscribes to. Its delivery's history shows the answer. */
-  async sendTest(id: string, topic = 'webhook/test', data: unknown = { endpoint: id }): Promise<Published> {
-    const { name, options } = await this.#require(id);
-    return this.#post.publish(topic, data, { queue: name, tenant: options.tenant });
+  /** Queues a message for this endpoint alone, whatever it subscribes to. An event's data is by default its example. */
+  async sendTest(id: string, topic = TEST_TOPIC, data?: unknown): Promise<Published> {
+    const { name, options } = await this.#stored.require(id);
+    const event = this.events && topic !== TEST_TOPIC ? this.#catalogue.require(topic) : undefined;
+    const sent = data === undefined ? (event?.example ?? { endpoint: id }) : data;
+    return this.#post.publish(topic, sent, { queue: name, tenant: options.tenant });
   }
 
-  /** Stops sending. Its messages wait, and are sent once it is enabled. */
+  /** A page of what was sent to an endpoint, newest first, with each attempt. It is fit to show to the endpoint's owner. */
+  async deliveries(id: string, options: EndpointDeliveryOptions = {}): Promise<EndpointDeliveryPage> {
+    return this.#deliveries.list((await this.#stored.require(id)).name, options);
+  }
+
+  /** Sends one of an endpoint's deliveries again now, with the same `webhook-id` and body. Gives the id to follow. */
+  async resend(id: string, deliveryId: string): Promise<{ id: string }> {
+    return { id: (await this.#deliveries.resend((await this.#stored.require(id)).name, deliveryId)).id };
+  }
+
+  /** Sends now every kept delivery that has failed or expired, of those that were published at `since` or later. */
+  async recover(id: string, options: { since: Instant }): Promise<{ count: number }> {
+    return this.#deliveries.recover((await this.#stored.require(id)).name, options?.since);
+  }
+
+  /** Stops sending. Its messages wait for as long as its `ttl`, and are sent once it is enabled. */
   async disable(id: string): Promise<void> {
-    await this.#post.queues.pause((await this.#require(id)).name);
+    await this.#stored.amend(id, (current) => ({ ...current, paused: true }));
   }
 
   /** Starts sending again. */
   async enable(id: string): Promise<void> {
-    await this.#amendSettings(id, () => ({ disabledReason: undefined }));
-    await this.#post.queues.resume(this.#prefix + id);
+    const healthy = { disabledReason: undefined, failingSince: undefined, unannounced: undefined };
+    await this.#stored.amend(id, (current) => ({ ...withSettings(current, healthy), paused: false }));
   }
 
   /** Removes an endpoint and its secrets, and cancels what it has not been sent yet. */
   async remove(id: string): Promise<void> {
-    await this.#post.queues.remove((await this.#require(id)).name, { force: true });
+    await this.#stored.queues.remove((await this.#stored.require(id)).name);
   }
 
-  /** Listens for an endpoint's being disabled by a 410, in the process that met it. Gives a function that stops listening. */
+  /** Listens for Postrider's disabling an endpoint, in the process that does it. Gives a function that stops listening. */
   on(name: 'disabled', listener: (endpoint: Endpoint) => unknown): () => void {
     if (name !== 'disabled')
       throw new PostriderError('INVALID_OPTION', unknownName('event', String(name), ['disabled']));
@@ -148,47 +215,27 @@ export class Endpoints {
     return () => this.#listeners.delete(listener);
   }
 
-  /** Acts on a 410. Of all the requests that meet one, only the first to count it raises the event. */
-  async #disableGone(queue: string, url: string, reason: string): Promise<void> {
-    const id = queue.slice(this.#prefix.length);
-    const { paused, settings } = await this.#require(id);
-    const before = settings as Settings;
-    // The answer of a URL that has since been replaced says nothing about the new one.
-    if (paused || before.url !== url) return;
-    await this.#post.queues.pause(queue);
-    let first = false;
-    await this.#amendSettings(id, ({ timesGone }) => {
-      first = timesGone === before.timesGone;
-      return first ? { disabledReason: reason, timesGone: (timesGone ?? 0) + 1 } : {};
-    });
-    if (!first) return;
-    const endpoint = await this.#endpoint(id);
-    await Promise.all(Array.from(this.#listeners, async (listener) => listener(endpoint)));
+  async #onDisabled(stored: StoredEndpoint): Promise<void> {
+    await this.#upkeep.run();
+    await Promise.all(Array.from(this.#listeners, async (listener) => listener(this.#shown(stored))));
   }
 
-  #changed(current: QueueOptions, { url, headers, description, ...limits }: EndpointChanges): QueueOptions {
-    if (url) refuseEarly(this.#guard, url);
-    return {
-      ...amended(current, limits),
-      settings: amended(current.settings as Settings, { url, headers, description }),
-    };
-  }
-
-  async #amendSettings(id: string, change: (current: Settings) => Partial<Settings>): Promise<void> {
-    await this.#post.queues.update((await this.#require(id)).name, (current) => ({
+  /** A subscription that stays as it is passes, even if today's rules would refuse it. */
+  #changed(current: StoredEndpoint, changes: EndpointChanges): StoredEndpoint {
+    const { url, headers, description, concurrency, rate, ttl, subscribe } = changes;
+    const failingSince = url && url !== current.settings.url ? null : undefined;
+    const changed = {
       ...current,
-      settings: { ...current.settings, ...change(current.settings as Settings) },
-    }));
+      options: amended(current.options, { concurrency, rate, ttl: ttl === null ? this.#defaults.ttl : ttl }),
+      settings: amended(current.settings, { url, headers, description, failingSince }),
+    };
+    const patterns = [subscribe ?? patternsOf(current)].flat();
+    if (isDeepStrictEqual(patterns, patternsOf(current))) return changed;
+    this.#catalogue.check(patterns);
+    return this.#upkeep.subscribed(changed, patterns);
   }
 
-  async #endpoint(id: string): Promise<Endpoint> {
-    return endpointOf(await this.#require(id), this.#prefix);
-  }
-
-  /** The queues' own error would suggest the nearest name, which is somebody else's endpoint. */
-  async #require(id: string): Promise<QueueDefinition> {
-    const definition = await this.#post.queues.get(this.#prefix + id);
-    if (definition?.settings) return definition;
-    throw new PostriderError('UNKNOWN_QUEUE', `There is no endpoint ${show(id)}. endpoints.list() gives their ids.`);
+  #shown(stored: StoredEndpoint): Endpoint {
+    return endpointOf(stored, this.#stored.prefix);
   }
 }

@@ -7,18 +7,16 @@ import { Deadline } from '../deadline.js';
 /** The status decides; the rest of a reply is only for the history, and gets this many bytes and milliseconds. */
 const MOST_BYTES = 16_384;
 const BODY_PATIENCE = 1000;
-/** What an interim (1xx) reply counts for, so that these too are bounded. */
-const INTERIM_BYTES = 1024;
 
 /** The start of a reply. */
-export interface Answer {
+export interface Reply {
   status: number;
-  retryAfter: string | undefined;
-  text: string;
+  headers: IncomingHttpHeaders;
+  body: Buffer;
 }
 
 /** Why there was no reply, and whether the request had begun to leave. */
-export interface NoAnswer {
+export interface NoReply {
   error: Error;
   connected: boolean;
 }
@@ -28,15 +26,15 @@ export class Exchange implements Dispatcher.DispatchHandler {
   /** Replies are passed on together, after all that can be read: each step's code then stays in the processor's cache. */
   static readonly #ended: Exchange[] = [];
   readonly #deadline: Deadline;
-  readonly #resolve: (reply: Answer | NoAnswer) => void;
+  readonly #resolve: (reply: Reply | NoReply) => void;
   #controller: Dispatcher.DispatchController | undefined;
   #status = 0;
-  #retryAfter: string | undefined;
+  #headers: IncomingHttpHeaders = {};
   readonly #chunks: Buffer[] = [];
   #size = 0;
   #stopped: Error | undefined;
 
-  constructor(timeout: number, delivery: Delivery, resolve: (reply: Answer | NoAnswer) => void) {
+  constructor(timeout: number, delivery: Delivery, resolve: (reply: Reply | NoReply) => void) {
     this.#deadline = new Deadline(timeout, delivery, (reason) => this.#stop(reason));
     this.#resolve = resolve;
   }
@@ -51,18 +49,15 @@ export class Exchange implements Dispatcher.DispatchHandler {
   }
 
   onResponseStart(_: unknown, status: number, headers: IncomingHttpHeaders): void {
-    if (status < 200) {
-      this.#count(INTERIM_BYTES);
-      return;
-    }
     this.#status = status;
-    this.#retryAfter = headers['retry-after']?.toString();
+    this.#headers = headers;
     this.#deadline.shorten(BODY_PATIENCE);
   }
 
   onResponseData(_: unknown, chunk: Buffer): void {
     this.#chunks.push(chunk);
-    this.#count(chunk.length);
+    this.#size += chunk.length;
+    if (this.#size > MOST_BYTES) this.#stop(new Error('The reply is too long'));
   }
 
   onResponseEnd(): void {
@@ -71,11 +66,6 @@ export class Exchange implements Dispatcher.DispatchHandler {
 
   onResponseError(_: unknown, error: Error): void {
     this.#finish(error);
-  }
-
-  #count(bytes: number): void {
-    this.#size += bytes;
-    if (this.#size > MOST_BYTES) this.#stop(new Error('The reply is too long'));
   }
 
   #stop(reason: Error): void {
@@ -89,7 +79,7 @@ export class Exchange implements Dispatcher.DispatchHandler {
     const body = this.#chunks.length === 1 ? this.#chunks[0]! : Buffer.concat(this.#chunks);
     this.#resolve(
       this.#status
-        ? { status: this.#status, retryAfter: this.#retryAfter, text: body.toString('utf8', 0, MOST_BYTES) }
+        ? { status: this.#status, headers: this.#headers, body: body.subarray(0, MOST_BYTES) }
         : { error: error!, connected: this.#controller !== undefined },
     );
   }

@@ -1,27 +1,16 @@
-import { type LookupAddress, lookup } from 'node:dns';
-import { isIP, type LookupFunction } from 'node:net';
+import type { LookupAddress } from 'node:dns';
+import { lookup } from 'node:dns/promises';
+import { isIP } from 'node:net';
 import ipaddr from 'ipaddr.js';
-import { buildConnector } from 'undici';
 import { PostriderError } from '../../errors.js';
 
 const GLOBAL_IPV6 = ipaddr.parseCIDR('2000::/3');
-
-/** Says whether an IP address may be connected to. */
-export type Guard = (address: string) => boolean;
 
 /** Whether an IP address lies on the public internet: not private, loopback, link-local, multicast or reserved. */
 export function isPublicAddress(address: string): boolean {
   if (!isIP(address) || !ipaddr.isValid(address)) return false;
   const parsed = ipaddr.process(address);
   return parsed.range() === 'unicast' && (parsed.kind() === 'ipv4' || parsed.match(GLOBAL_IPV6));
-}
-
-/** Lets through public addresses and those in the given CIDR ranges. */
-export function guardAllowing(ranges: readonly string[]): Guard {
-  const allowed = ranges.map((range) => ipaddr.parseCIDR(range));
-  return (address) =>
-    isPublicAddress(address) ||
-    (ipaddr.isValid(address) && ipaddr.subnetMatch(ipaddr.process(address), { allowed }, 'other') === 'allowed');
 }
 
 /** A connection that the guard stopped. It names only the host, as the history may be shown to the URL's owner. */
@@ -33,25 +22,44 @@ export class NotPublic extends Error {
   }
 }
 
-/** Refuses a URL whose host is a barred address. A name can be judged only when it is connected to. */
-export function refuseEarly(guard: Guard, url: string): void {
-  const host = new URL(url).hostname.replace(/^\[|\]$/g, '');
-  if (isIP(host) && !guard(host)) throw new PostriderError('INVALID_OPTION', new NotPublic(host).message);
-}
+/** Decides where an untrusted URL may lead: to the public internet, and to the ranges of the `allow` option. */
+export class Guard {
+  readonly #allowed: ReturnType<typeof ipaddr.parseCIDR>[];
 
-/** Connects only to what the guard lets through. The very addresses that were checked are used, so DNS cannot switch them. */
-export function guardedConnector(guard: Guard): buildConnector.connector {
-  const guardedLookup: LookupFunction = (host, options, done) =>
-    lookup(host, { ...options, all: true }, (error, found: LookupAddress[] = []) => {
-      const permitted = found.filter(({ address }) => guard(address));
-      done(error ?? (permitted.length > 0 ? null : new NotPublic(host)), permitted);
-    });
-  // `autoSelectFamily` makes Node ask for a list of addresses.
-  const connect = buildConnector({ lookup: guardedLookup, autoSelectFamily: true });
-  return (options, done) => {
-    // Node looks up nothing when the host is an address already.
-    if (isIP(options.hostname) && !guard(options.hostname))
-      queueMicrotask(() => done(new NotPublic(options.hostname), null));
-    else connect(options, done);
-  };
+  constructor(allow: readonly string[]) {
+    this.#allowed = allow.map((range) => ipaddr.parseCIDR(range));
+  }
+
+  /** Those of a host's addresses that may be connected to. It throws if there is none. */
+  async addressesOf(host: string): Promise<LookupAddress[]> {
+    const permitted = (await lookup(host, { all: true })).filter(({ address }) => this.#permits(address));
+    if (permitted.length === 0) throw new NotPublic(host);
+    return permitted;
+  }
+
+  /** Refuses a new URL that spells out a barred address, or that is plain `http:` outside the allowed ranges. */
+  async checkUrl(url: string): Promise<void> {
+    const { protocol, hostname } = new URL(url);
+    const host = hostname.replace(/^\[|\]$/g, '');
+    if (isIP(host) && !this.#permits(host)) throw new PostriderError('INVALID_OPTION', new NotPublic(host).message);
+    if (protocol === 'https:' || (await this.#liesWithinAllowed(host))) return;
+    throw new PostriderError(
+      'INVALID_OPTION',
+      'The URL must start with https:, since anybody on the way could read plain http:. Only addresses in the "allow" option of Endpoints may use that.',
+    );
+  }
+
+  async #liesWithinAllowed(host: string): Promise<boolean> {
+    const addresses = this.#allowed.length === 0 ? [] : await this.addressesOf(host).catch(() => []);
+    return addresses.length > 0 && addresses.every(({ address }) => this.#allows(address));
+  }
+
+  #permits(address: string): boolean {
+    return isPublicAddress(address) || this.#allows(address);
+  }
+
+  #allows(address: string): boolean {
+    const ranges = { allowed: this.#allowed };
+    return ipaddr.isValid(address) && ipaddr.subnetMatch(ipaddr.process(address), ranges, 'other') === 'allowed';
+  }
 }

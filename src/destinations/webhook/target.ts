@@ -26,18 +26,26 @@ export interface Target {
   credentials: string[];
 }
 
+const loginOf = ({ username, password }: URL): string[] => [percentDecode(username), percentDecode(password)];
+
+/** The header's value for the user and password in a URL, if it has any. */
+export function basicAuthorization(url: URL): string | undefined {
+  return url.username || url.password ? `Basic ${Buffer.from(loginOf(url).join(':')).toString('base64')}` : undefined;
+}
+
 /** Reads a checked URL and headers. A user and password in the URL become Basic authorization. */
 export function targetOf(address: string, extra: Record<string, string> = {}): Target {
-  const { origin, pathname, search, searchParams, username, password } = new URL(address);
-  const login = [username, password].map((part) => percentDecode(part));
+  const parsed = new URL(address);
+  const { origin, pathname, search, searchParams } = parsed;
+  const authorization = basicAuthorization(parsed);
   const given: Record<string, string> = {
-    ...((username || password) && { authorization: `Basic ${Buffer.from(login.join(':')).toString('base64')}` }),
+    ...(authorization && { authorization }),
     ...Object.fromEntries(Object.entries(extra).map(([name, value]) => [name.toLowerCase(), value])),
   };
   // Any of these may be a token. The shortest are not, and hiding them would garble every reply.
   const suspects = [
     ...Object.values(given).flatMap((value) => [value, value.slice(value.indexOf(' ') + 1)]),
-    ...[search.slice(1), ...searchParams.values(), ...login],
+    ...[search.slice(1), ...searchParams.values(), ...loginOf(parsed)],
     ...pathname.split('/').filter((level) => level.length >= 12),
   ];
   return {

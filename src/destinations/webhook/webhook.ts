@@ -4,12 +4,15 @@ import type { Handler } from '../../api/delivery.js';
 import { GiveUp } from '../../api/verdicts.js';
 import type { Duration } from '../../policy/duration.js';
 import { timeout } from '../options.js';
-import { Courier, Gone } from './courier.js';
+import { connector } from './connector.js';
+import { type NetworkOptions, networkShape } from './network-options.js';
+import { Gone } from './reply.js';
+import { Sender } from './sender.js';
 import { keyOf, signingSecret } from './signature.js';
 import { headers, targetOf, url } from './target.js';
 
 /** The options of {@link webhook}. */
-export interface WebhookOptions {
+export interface WebhookOptions extends NetworkOptions {
   /** It is trusted, and may be a private address. For URLs from your users, see `Endpoints`. */
   url: string;
   /** A `whsec_…` secret. While changing it, give the new and the old: each request is signed with both. */
@@ -29,6 +32,7 @@ export const webhookOptions = options({
   signingSecret: z.preprocess((given) => (Array.isArray(given) ? given : [given]), z.array(signingSecret).min(1)),
   headers: headers.optional(),
   timeout: requestTimeout,
+  ...networkShape,
 });
 
 /** A queue's `retry` for webhooks: ten attempts over a little more than three days, as Standard Webhooks suggests. */
@@ -46,11 +50,11 @@ export function webhook(options: WebhookOptions): Handler {
   const given = check(webhookOptions, options, 'webhook()');
   const target = targetOf(given.url, given.headers);
   const keys = given.signingSecret.map(keyOf);
-  const courier = new Courier(given.timeout);
+  const sender = new Sender(given.timeout, connector(given));
 
   const handler: Handler = (delivery) =>
-    courier.post(delivery, target, keys).catch((error) => {
+    sender.post(delivery, target, keys).catch((error) => {
       throw error instanceof Gone ? new GiveUp(error.message) : error;
     });
-  return Object.assign(handler, { close: () => courier.close() });
+  return Object.assign(handler, { close: () => sender.close() });
 }

@@ -21,6 +21,9 @@ function saveQueues(db: Session, version: number, queues: QueueWrite[]): boolean
       db.run(`update $gates set next_at = 0 where ${named}`, name);
       db.run(`delete from $tenant_gates where ${named}`, name);
     }
+    // Settings that are replaced may hold a secret, which must leave the files.
+    db.erased ||=
+      db.value('select 1 from $queues where name = ? and settings != ?', name, settings ?? '') !== undefined;
     db.run(
       `insert into $queues (name, version, removed, paused, ordered, options, settings) values (?, ?, ?, ?, ?, ?, ?)
        on conflict do update set (version, removed, paused, ordered, options, settings) =
@@ -124,7 +127,9 @@ export function sqliteAdmin(connection: Connection): AdminStore {
       )!,
       oldestSnapshotAge: null,
     })),
-    saveQueues: writing(saveQueues),
+    saveQueues: writing((db, version: number, queues: QueueWrite[]) =>
+      db.shredding(() => saveQueues(db, version, queues)),
+    ),
     reschedule: writing(reschedule),
     redrive: writing(redrive),
     discard: writing(discard),

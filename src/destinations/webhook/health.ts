@@ -1,0 +1,111 @@
+import { randomUUID } from 'node:crypto';
+import { Outage } from '../../api/verdicts.js';
+import { PostriderError } from '../../errors.js';
+import type { Deliveries } from '../../index.js';
+import { milliseconds } from '../../policy/duration.js';
+import { describe } from '../../policy/text.js';
+import { ProxyDown } from './proxy.js';
+import { Gone } from './reply.js';
+import { type Settings, type StoredEndpoint, type StoredEndpoints, withSettings } from './stored.js';
+
+/** Every process must read a change to an endpoint, so one that fails now and then is written at most this often. */
+const LEAST_WRITE_SPACING = 600_000;
+
+/** Whether an attempt's error says anything about the receiver. A cancellation or a broken proxy does not. */
+function isReceiversFault(error: unknown): boolean {
+  if (error instanceof PostriderError) return error.code === 'TIMEOUT';
+  return !(error instanceof Outage && error.cause instanceof ProxyDown);
+}
+
+/** Follows each endpoint's successes and failures, and disables one that is gone or has failed for too long. */
+export class EndpointHealth {
+  readonly #stored: StoredEndpoints;
+  readonly #deliveries: Deliveries;
+  readonly #disableAfter: number;
+  readonly #onDisabled: (endpoint: StoredEndpoint) => Promise<void>;
+  /** When this process last recorded that an endpoint had recovered, by id. */
+  readonly #recoveredAt = new Map<string, number>();
+  /** Values of `failingSince` that wait to be written, by id. When many endpoints fail at once, they share a write. */
+  readonly #unwritten = new Map<string, number | undefined>();
+
+  constructor(
+    stored: StoredEndpoints,
+    deliveries: Deliveries,
+    disableAfter: number,
+    onDisabled: (endpoint: StoredEndpoint) => Promise<void>,
+  ) {
+    this.#stored = stored;
+    this.#deliveries = deliveries;
+    this.#disableAfter = disableAfter;
+    this.#onDisabled = onDisabled;
+  }
+
+  /** Takes note of a success of an endpoint that was failing. It never throws. */
+  async recovered(queue: string): Promise<void> {
+    const id = this.#stored.idOf(queue);
+    this.#recoveredAt.set(id, this.#stored.queues.now());
+    await this.#writeFailingSince(id, undefined).catch(this.#report);
+  }
+
+  /** Takes note of a failed attempt, which was made with these settings. It never throws. */
+  async failed(queue: string, settings: Settings, error: unknown): Promise<void> {
+    if (isReceiversFault(error)) await this.#failed(this.#stored.idOf(queue), settings, error).catch(this.#report);
+  }
+
+  async #failed(id: string, settings: Settings, error: unknown): Promise<void> {
+    const now = this.#stored.queues.now();
+    if (error instanceof Gone) return this.#disable(id, settings, error.message);
+    if (settings.failingSince === undefined) {
+      const spacing = Math.min(LEAST_WRITE_SPACING, this.#disableAfter / 10);
+      if (now - (this.#recoveredAt.get(id) ?? 0) >= spacing) await this.#writeFailingSince(id, now);
+    } else if (now - settings.failingSince >= this.#disableAfter) {
+      if (!(await this.#hadDeliveries(id, now))) return this.#writeFailingSince(id, now);
+      const since = new Date(settings.failingSince).toISOString();
+      await this.#disable(id, settings, `No success since ${since}. The last error: ${describe(error)}`);
+    }
+  }
+
+  /** Two failures with a long silence between them are no reason to disable. This looks for deliveries in between. */
+  async #hadDeliveries(id: string, now: number): Promise<boolean> {
+    const { name: queue, options } = await this.#stored.require(id);
+    const span = Math.min(this.#disableAfter, milliseconds(options.ttl ?? this.#disableAfter));
+    const until = new Date(now - span / 2);
+    const counts = await Promise.all([
+      this.#deliveries.count({ queue, state: ['waiting', 'running'], until }),
+      this.#deliveries.count({ queue, state: ['dead', 'expired'], since: new Date(now - span), until }),
+    ]);
+    return counts.some(({ count }) => count > 0);
+  }
+
+  async #writeFailingSince(id: string, time: number | undefined): Promise<void> {
+    this.#unwritten.set(id, time);
+    try {
+      await this.#stored.queues.change(() =>
+        [...this.#unwritten].flatMap(([one, failingSince]) => {
+          const endpoint = this.#stored.known(one);
+          return endpoint && !endpoint.paused ? [withSettings(endpoint, { failingSince })] : [];
+        }),
+      );
+    } finally {
+      if (this.#unwritten.get(id) === time) this.#unwritten.delete(id);
+    }
+  }
+
+  /** Of all the attempts that find the same fault, in any process, only the first disables the endpoint. */
+  async #disable(id: string, { url }: Settings, disabledReason: string): Promise<void> {
+    let disabled: StoredEndpoint[] = [];
+    await this.#stored.queues.change(() => {
+      const endpoint = this.#stored.known(id);
+      const changes = { disabledReason, failingSince: undefined, unannounced: randomUUID() };
+      // The answer of a URL that has since been replaced says nothing about the new one.
+      disabled =
+        endpoint?.settings.url !== url || endpoint.paused ? [] : [{ ...withSettings(endpoint, changes), paused: true }];
+      return disabled;
+    });
+    for (const endpoint of disabled) await this.#onDisabled(endpoint);
+  }
+
+  readonly #report = (error: unknown): void => {
+    this.#stored.queues.report("A webhook endpoint's health could not be recorded", error);
+  };
+}

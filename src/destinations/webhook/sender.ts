@@ -1,0 +1,103 @@
+import type { KeyObject } from 'node:crypto';
+import { Agent, type buildConnector } from 'undici';
+import type { Delivery } from '../../api/delivery.js';
+import { Outage } from '../../api/verdicts.js';
+import { outsideId } from '../attempt.js';
+import { Connections } from '../connections.js';
+import { Exchange, type NoReply, type Reply } from './exchange.js';
+import { NotPublic } from './guard.js';
+import { describeReply, refusalOf } from './reply.js';
+import { sign } from './signature.js';
+import type { Target } from './target.js';
+
+/** As much as browsers take. Node's own 16 KiB is less than some sites' security policies and cookies need. */
+const MOST_HEADER_BYTES = 256 * 1024;
+
+/** The start of the latest body. Formatting a time is slow, and messages published together share theirs. */
+let latest = { topic: '', time: 0, start: '' };
+
+/** The stored JSON goes in untouched, so every attempt sends the same bytes and no number loses digits. */
+function bodyOf({ topic, json }: Delivery, publishedAt: Date): string {
+  const time = publishedAt.getTime();
+  if (latest.topic !== topic || latest.time !== time) {
+    latest = {
+      topic,
+      time,
+      start: `{"type":${JSON.stringify(topic)},"timestamp":"${publishedAt.toISOString()}","data":`,
+    };
+  }
+  return `${latest.start}${json}}`;
+}
+
+function failureOf({ error, connected }: NoReply, { origin }: Target): Error {
+  if (connected || error instanceof NotPublic) return error;
+  // When several addresses were tried, the error has only a code.
+  const reason = error.message || (error as NodeJS.ErrnoException).code;
+  return new Outage(`Cannot connect to ${origin}: ${reason}`, { cause: error });
+}
+
+/** Posts deliveries as Standard Webhooks, over connections that it keeps alive. */
+export class Sender {
+  readonly #connections: Connections<Agent>;
+  readonly #timeout: number;
+
+  constructor(timeout: number, connect: buildConnector.connector) {
+    // The exchange's one deadline stands in for undici's own.
+    const options = {
+      connect,
+      headersTimeout: 0,
+      bodyTimeout: 0,
+      keepAliveMaxTimeout: 60_000,
+      maxHeaderSize: MOST_HEADER_BYTES,
+    };
+    this.#connections = new Connections(
+      () => new Agent(options),
+      (agent) => agent.destroy(),
+    );
+    this.#timeout = timeout;
+  }
+
+  /** Returns on a 2xx, and otherwise throws the verdict, or `Gone`. The request has the id and time of `original`. */
+  async post(
+    delivery: Delivery,
+    target: Target,
+    keys: readonly KeyObject[],
+    original: Pick<Delivery, 'id' | 'publishedAt'> = delivery,
+  ): Promise<void> {
+    // Deliveries that start together take each step together, which keeps its code in the processor's cache.
+    await undefined;
+    const id = outsideId(original);
+    const timestamp = String(Math.floor(Date.now() / 1000));
+    const body = Buffer.from(bodyOf(delivery, original.publishedAt));
+    const signature = sign(keys, id, timestamp, body);
+    const headers = [
+      ...target.headers,
+      'webhook-id',
+      id,
+      'webhook-timestamp',
+      timestamp,
+      'webhook-signature',
+      signature,
+    ];
+    const request = { origin: target.origin, path: target.path, method: 'POST', headers, body };
+    await undefined;
+    const loan = this.#connections.borrow();
+    // `dispatch` throws nothing: it tells the exchange.
+    const reply = await new Promise<Reply | NoReply>((resolve) =>
+      loan.pool.dispatch(request, new Exchange(this.#timeout, delivery, resolve)),
+    );
+    this.#connections.giveBack(loan);
+    if ('error' in reply) {
+      delivery.signal.throwIfAborted();
+      throw failureOf(reply, target);
+    }
+    const line = describeReply(reply, target);
+    if (reply.status >= 300) throw refusalOf(reply, line);
+    delivery.note(line);
+  }
+
+  /** Closes the connections. The next request opens new ones. */
+  close(): void {
+    this.#connections.close();
+  }
+}
