@@ -1,11 +1,14 @@
 import { hash } from 'node:crypto';
-import { type Authorize, type CheckedOptions, SCOPES, type Scope } from './options.js';
+import { check } from '../api/check.js';
+import { isLimited } from './confinement/index.js';
+import type { Operation } from './operation.js';
+import { type Authorize, type Caller, type CheckedOptions, grant, SCOPES } from './options.js';
 import { Problem } from './problems.js';
 
 /** Tokens are compared by their digests, so the time that a comparison takes tells nothing of them. */
 const digest = (token: string): string => hash('sha256', token);
 
-const expanded = (scopes: readonly Scope[]): readonly Scope[] => (scopes.includes('admin') ? SCOPES : scopes);
+const expanded = (caller: Caller): Caller => (caller.scopes.includes('admin') ? { ...caller, scopes: SCOPES } : caller);
 
 /** A browser sends cookies by itself, so a sign-in by cookie proves nothing about a request that another site made. */
 function isFromAnotherSite({ headers, url }: Request): boolean {
@@ -17,38 +20,51 @@ function isFromAnotherSite({ headers, url }: Request): boolean {
 
 /** Who may do what. */
 export class Access {
-  readonly #tokens = new Map<string, readonly Scope[]>();
+  readonly #tokens = new Map<string, Caller>();
   readonly #authorize: Authorize | undefined;
 
   constructor({ token, tokens, authorize }: CheckedOptions) {
-    for (const one of tokens) this.#tokens.set(digest(one.token), expanded(one.scopes));
-    if (token !== undefined) this.#tokens.set(digest(token), SCOPES);
+    // A token that is also listed keeps the limits that it has there.
+    if (token !== undefined) this.#tokens.set(digest(token), { scopes: SCOPES });
+    for (const { token, ...caller } of tokens) this.#tokens.set(digest(token), expanded(caller));
     this.#authorize = authorize;
   }
 
-  /** The caller's scopes. It refuses a caller that is unknown, or that lacks `needed`. */
-  async admit(request: Request, needed?: Scope): Promise<readonly Scope[]> {
+  /** The caller. It refuses one that is unknown, or that may not use the operation. */
+  async admit(request: Request, operation?: Operation): Promise<Caller> {
     const bearer = /^bearer +(\S+)$/i.exec(request.headers.get('authorization') ?? '')?.[1];
-    const scopes = (bearer && this.#tokens.get(digest(bearer))) || (await this.#ask(request));
-    if (scopes.length === 0) {
+    const caller = (bearer && this.#tokens.get(digest(bearer))) || (await this.#ask(request));
+    if (!caller) {
       const detail = bearer ? 'The token is not known here.' : 'Send a token, as "Authorization: Bearer <token>".';
       throw new Problem('UNAUTHORIZED', detail, { 'www-authenticate': 'Bearer' });
     }
-    if (needed && !scopes.includes(needed)) {
-      throw new Problem(
-        'FORBIDDEN',
-        `This needs the scope "${needed}", and the caller has only: ${scopes.join(', ')}.`,
-      );
+    if (operation?.scope && !caller.scopes.includes(operation.scope)) {
+      const detail = `This needs the scope "${operation.scope}", and the caller has only: ${caller.scopes.join(', ')}.`;
+      throw new Problem('FORBIDDEN', detail);
     }
-    return scopes;
+    if (operation && !operation.confinable && isLimited(caller)) {
+      throw new Problem('FORBIDDEN', 'This concerns all tenants and queues, and the caller is limited to some.');
+    }
+    return caller;
   }
 
-  async #ask(request: Request): Promise<readonly Scope[]> {
-    const verdict = await this.#authorize?.(request);
-    const scopes = verdict === true ? SCOPES : Array.isArray(verdict) ? expanded(verdict) : [];
-    if (scopes.length > 0 && request.method !== 'GET' && isFromAnotherSite(request)) {
+  async #ask(request: Request): Promise<Caller | undefined> {
+    const caller = callerOf(await this.#authorize?.(request));
+    if (caller && request.method !== 'GET' && isFromAnotherSite(request)) {
       throw new Problem('FORBIDDEN', 'A page on another site may change something only with a token.');
     }
-    return scopes;
+    return caller && expanded(caller);
+  }
+}
+
+function callerOf(verdict: Awaited<ReturnType<Authorize>>): Caller | undefined {
+  if (verdict === true) return { scopes: SCOPES };
+  if (Array.isArray(verdict)) return verdict.length > 0 ? { scopes: verdict } : undefined;
+  if (typeof verdict !== 'object' || verdict === null) return undefined;
+  try {
+    return check(grant, verdict, 'What authorize gave');
+  } catch (error) {
+    // The mistake is the application's, so it goes to the log and not to the caller.
+    throw new TypeError((error as Error).message);
   }
 }

@@ -6,6 +6,8 @@ import { Log, stderrLogger } from '../log.js';
 import { describe, presentable } from '../policy/text.js';
 import { Access } from './access.js';
 import { Admission } from './admission.js';
+import { endpointConfiner } from './confinement/endpoints.js';
+import { confine, isLimited } from './confinement/index.js';
 import { dashboard } from './dashboard.js';
 import { readiness, verdict } from './health.js';
 import { Metrics } from './metrics.js';
@@ -30,10 +32,16 @@ export interface HttpApi {
 /** A `Postrider`, whatever its topics and queues. */
 type AnyPostrider = Pick<Postrider, 'queues' | 'deliveries' | 'statistics' | 'pull'>;
 
-function failure(log: Log, error: Error, { req }: Context): Response {
+function failure(log: Log, error: Error, context: Context): Response {
+  const { req } = context;
   const known = error instanceof Problem || error instanceof PostriderError;
   if (!(error instanceof Problem) && (!known || statusOf(error.code) >= 500)) {
-    const fields = { method: req.method, path: presentable(req.path), error: presentable(describe(error)) };
+    const fields = {
+      method: req.method,
+      path: presentable(req.path),
+      caller: context.get('caller'),
+      error: presentable(describe(error)),
+    };
     log.write('error', fields, 'A request failed');
   }
   return problemResponse(
@@ -60,18 +68,23 @@ export function httpApi(postrider: AnyPostrider, options: HttpOptions): HttpApi 
   setMaxListeners(0, ending.signal);
   const operations: Operation[] = [
     ...[publish, pull, deliveries, queues, statistics].flat(),
-    ...(endpoints ? endpointOperations(endpoints) : []),
+    ...(endpoints ? endpointOperations(endpointConfiner(endpoints)) : []),
     ...about(metrics, () => operations),
   ];
 
-  async function perform(operation: Operation, { req }: Context): Promise<Response> {
-    const request = req.raw;
-    const scopes = await access.admit(request, operation.scope);
+  async function perform(operation: Operation, context: Context): Promise<Response> {
+    const request = context.req.raw;
+    const caller = await access.admit(request, operation);
+    context.set('caller', caller.name);
     const seat = admission.enter(operation.waits ? 'claims' : 'requests');
     try {
       const text = operation.route.startsWith('GET') ? '' : await seat.read(request);
-      const name = req.param('name') ?? '';
-      return await operation.answer({ post, request, scopes, name, text, closing: ending.signal });
+      const call = { request, caller, name: context.req.param('name') ?? '', text, closing: ending.signal };
+      const answer = (): Promise<Response> =>
+        operation.confinable && isLimited(caller)
+          ? operation.answer({ ...call, post: confine(post, caller) })
+          : operation.answer({ ...call, post });
+      return await (operation.readsPages ? admission.inTurn(answer) : answer());
     } finally {
       seat.leave();
     }

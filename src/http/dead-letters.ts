@@ -1,4 +1,5 @@
-import type { DeliveryFilter, Postrider } from '../index.js';
+import type { DeliveryFilter } from '../index.js';
+import type { Confined } from './confinement/index.js';
 import { LIMITS } from './limits.js';
 
 /** A queue's dead deliveries that ended with the same error. */
@@ -12,7 +13,7 @@ interface Group {
 
 /** Groups the newest dead deliveries, the largest group first. `capped` means that there are older ones. */
 export async function groupDeadLetters(
-  post: Postrider,
+  post: Confined,
   filter: DeliveryFilter,
 ): Promise<{ items: Group[]; capped: boolean }> {
   const groups = new Map<string, Group>();

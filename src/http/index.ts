@@ -1,2 +1,2 @@
 export { type HttpApi, httpApi } from './api.js';
-export type { Authorize, HttpOptions, Scope, ScopedToken } from './options.js';
+export type { Authorize, Grant, HttpOptions, Scope, ScopedToken } from './options.js';

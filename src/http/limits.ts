@@ -13,11 +13,15 @@ export const LIMITS = {
   /** Characters after which a page of a list ends early. */
   pageText: 16 * 1_048_576,
   /** Pages of deliveries that are being read at once. Other requests for one wait their turn. */
-  pagesAtOnce: 2,
+  pagesAtOnce: 4,
   /** Characters of data after which the grouping of dead letters stops. */
   groupedText: 512 * 1_048_576,
   /** Dead letters that are grouped at a time, and so the ids in one change. */
   ids: 5000,
+  /** Test messages that a caller which is limited to a tenant may send. */
+  testsPerMinute: 20,
+  /** Changes to endpoints, resends and recoveries by such a caller. Every process must read each change. */
+  changesPerMinute: 120,
   /** Requests being worked on, other than claims. */
   requests: 2000,
   /** Claims that wait for a delivery. */

@@ -1,14 +1,15 @@
 import { z } from 'zod';
 import { check, options } from '../api/check.js';
 import type { Postrider } from '../index.js';
-import type { Scope } from './options.js';
+import type { Confined } from './confinement/index.js';
+import type { Caller, Scope } from './options.js';
 import { parseKeepingData } from './parsing.js';
 
 /** A request that has been let in. */
-export interface Call {
-  post: Postrider;
+export interface Call<Post = Postrider> {
+  post: Post;
   request: Request;
-  scopes: readonly Scope[];
+  caller: Caller;
   /** The path's one variable part, decoded. */
   name: string;
   /** The body. */
@@ -19,6 +20,8 @@ export interface Call {
 
 /** What the router and the OpenAPI document know of an operation. */
 interface Description<Query = z.ZodObject, Body = z.ZodType> {
+  /** Its name in the OpenAPI document, and so in generated clients. */
+  id: string;
   /** As `'GET /v1/queues/{name}'`. */
   route: `${'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE'} /${string}`;
   summary: string;
@@ -32,14 +35,18 @@ interface Description<Query = z.ZodObject, Body = z.ZodType> {
   status?: 201;
   /** It may wait for a long time. */
   waits?: true;
+  /** It reads pages of deliveries, which can be large, so only a few such run at once. */
+  readsPages?: true;
   /** Parts of its OpenAPI entry that the fields above cannot say. */
   openapi?: object;
 }
 
-/** One thing that the API does. */
-export interface Operation extends Description {
-  answer(call: Call): Promise<Response>;
-}
+/** One thing that the API does. It is closed to callers that are limited to a tenant or to queues, unless it is `confinable`. */
+export type Operation = Description &
+  (
+    | { confinable?: undefined; answer(call: Call): Promise<Response> }
+    | { confinable: true; answer(call: Call<Confined>): Promise<Response> }
+  );
 
 /** An answer whose JSON is written already. */
 export function jsonResponse(json: string, status = 200): Response {
@@ -60,21 +67,36 @@ export function numeric<Schema extends z.ZodType>(schema: Schema): z.ZodType<z.o
 
 const NOTHING = options({});
 
-/** An operation whose query and body are checked by its schemas. The body is passed on as it was given. */
+type Run<Post, Query, Body> = (call: Call<Post> & { query: z.output<Query>; body: z.input<Body> }) => unknown;
+
+/** Checks the query and the body by their schemas, and writes the answer. The body is passed on as it was given. */
+function answering<Post, Query extends z.ZodObject, Body extends z.ZodType>(
+  description: Description<Query, Body>,
+  run: Run<Post, Query, Body>,
+): (call: Call<Post>) => Promise<Response> {
+  return async (call) => {
+    const query = check(description.query ?? NOTHING, queryOf(call.request), 'The query') as z.output<Query>;
+    const body = (call.text === '' ? {} : parseKeepingData(call.text)) as z.input<Body>;
+    check(description.body ?? NOTHING, body, 'The body');
+    const result = await run({ ...call, query, body });
+    if (result instanceof Response) return result;
+    if (result === undefined) return new Response(null, { status: 204 });
+    return jsonResponse(JSON.stringify(result), description.status);
+  };
+}
+
+/** An operation that has all of Postrider, and so is closed to limited callers. */
 export function operation<Query extends z.ZodObject = typeof NOTHING, Body extends z.ZodType = typeof NOTHING>(
   description: Description<Query, Body>,
-  run: (call: Call & { query: z.output<Query>; body: z.input<Body> }) => unknown,
+  run: Run<Postrider, Query, Body>,
 ): Operation {
-  return {
-    ...description,
-    async answer(call) {
-      const query = check(description.query ?? NOTHING, queryOf(call.request), 'The query') as z.output<Query>;
-      const body = (call.text === '' ? {} : parseKeepingData(call.text)) as z.input<Body>;
-      check(description.body ?? NOTHING, body, 'The body');
-      const result = await run({ ...call, query, body });
-      if (result instanceof Response) return result;
-      if (result === undefined) return new Response(null, { status: 204 });
-      return jsonResponse(JSON.stringify(result), description.status);
-    },
-  };
+  return { ...description, answer: answering(description, run) };
+}
+
+/** An operation that limited callers may use too, because it has only the calls that keep within their limits. */
+export function confinable<Query extends z.ZodObject = typeof NOTHING, Body extends z.ZodType = typeof NOTHING>(
+  description: Description<Query, Body>,
+  run: Run<Confined, Query, Body>,
+): Operation {
+  return { ...description, confinable: true, answer: answering(description, run) };
 }

@@ -1,35 +1,51 @@
 import { z } from 'zod';
-import { options } from '../api/check.js';
+import { identifier, options, reading } from '../api/check.js';
 import type { Endpoints } from '../destinations/webhook/index.js';
 import type { Logger, Worker } from '../index.js';
+import { checkQueueName, type Identifier } from '../policy/names.js';
 
-export const SCOPES = ['publish', 'consume', 'read', 'admin'] as const;
+export const SCOPES = ['publish', 'consume', 'read', 'endpoints', 'admin'] as const;
 
 /** What a caller may do. `admin` includes the others. */
 export type Scope = (typeof SCOPES)[number];
 
-/** A token that may do only some things. */
-export interface ScopedToken {
-  token: string;
+/** What a caller may do, and to what. With `tenant` or `queues` it sees and touches nothing else. */
+export interface Grant {
+  /** For people: it is logged with the caller's failed requests, and `GET /v1/token` gives it. */
+  name?: string;
   scopes: readonly Scope[];
+  tenant?: Identifier;
+  queues?: readonly string[];
 }
 
-type Verdict = boolean | readonly Scope[] | null | undefined;
+/** A token that may do only some things. */
+export interface ScopedToken extends Grant {
+  token: string;
+}
 
-/** Decides on a request by the application's own sign-in: true for everything, a list of scopes, or false. */
+/** A caller that has been let in, with the scopes that `admin` includes. */
+export interface Caller extends Grant {
+  tenant?: string;
+}
+
+type Verdict = boolean | readonly Scope[] | Grant | null | undefined;
+
+/** Decides on a request by the application's own sign-in: true for everything, a list of scopes, a grant, or false. */
 export type Authorize = (request: Request) => Verdict | Promise<Verdict>;
 
 /** The options of `httpApi`. One of `token`, `tokens` and `authorize` is needed. */
 export interface HttpOptions {
   /** A bearer token that may do everything. */
   token?: string | undefined;
-  /** Bearer tokens with limited scopes. */
+  /** Bearer tokens that are limited to some scopes, and perhaps to a tenant or to queues. */
   tokens?: readonly ScopedToken[] | undefined;
   /** Asked about each request that carries none of the tokens. It must not read the body. */
   authorize?: Authorize | undefined;
   /** The path that requests start with, as `'/postrider'`, if the framework does not take it off. */
   basePath?: string | undefined;
-  /** With it, webhook endpoints are managed at `/v1/endpoints`. */
+  /** Where customers' browsers reach this API, for portal links. By default, as the request for the link reached it. */
+  publicUrl?: string | undefined;
+  /** With it, webhook endpoints are managed at `/v1/endpoints` and in the portal. */
   endpoints?: Endpoints | undefined;
   /** With it, `/healthz` fails while this worker is stalled. */
   worker?: Pick<Worker, 'health'> | undefined;
@@ -42,17 +58,41 @@ export const token = z
   .string({ error: 'Expected a token, as text. Is a variable unset?' })
   .regex(/^[!-~]{1,1000}$/, 'A token is 1 to 1,000 ASCII characters with no spaces. "openssl rand -hex 24" makes one.');
 
-export const scopedToken = options({ token, scopes: z.array(z.enum(SCOPES)).min(1) });
+// An unset variable as `tenant` or `queues` is refused, since it would lift the limit.
+const grantShape = {
+  name: z.string().min(1).max(100).optional(),
+  scopes: z.array(z.enum(SCOPES)).min(1),
+  tenant: identifier.exactOptional(),
+  queues: z
+    .array(z.string().transform(reading(checkQueueName)))
+    .min(1)
+    .max(100)
+    .exactOptional(),
+};
+
+export const grant = options(grantShape);
+
+export const scopedTokens = z
+  .array(options({ token, ...grantShape }))
+  .refine((all) => new Set(all.map((one) => one.token)).size === all.length, 'Two entries have the same token.');
+
+export const publicUrl = z
+  .string()
+  .refine(
+    (url) => /^https?:\/\/[^?#]+$/.test(url) && URL.canParse(url),
+    'Expected a URL such as "https://example.com/postrider".',
+  );
 
 export const httpOptions = options({
   token: token.optional(),
-  tokens: z.array(scopedToken).default([]),
+  tokens: scopedTokens.default([]),
   authorize: z.custom<Authorize>((value) => typeof value === 'function', 'Expected a function.').optional(),
   basePath: z
     .string()
     .regex(/^(\/[\w.~-]+)*\/?$/, 'Expected a path such as "/postrider".')
     .transform((path) => path.replace(/\/$/, ''))
     .default(''),
+  publicUrl: publicUrl.optional(),
   endpoints: z.custom<Endpoints>().optional(),
   worker: z.custom<Pick<Worker, 'health'>>().optional(),
   logger: z.custom<Logger>().optional(),

@@ -1,19 +1,55 @@
 import { z } from 'zod';
 import { filterFields } from '../admin/filter.js';
+import { duration, identifier } from '../api/check.js';
+import { LIMITS } from './limits.js';
+import { SCOPES } from './options.js';
 
-/** The API's answers, for the OpenAPI document. A field that has no value is left out. */
+/** The API's data. The OpenAPI document names each schema after its export. A field that has no value is left out. */
 
 const { int, number, string, boolean, array, object } = z;
 const time = z.iso.datetime();
-export const strings = z.record(string(), string());
+const strings = z.record(string(), string());
 const milliseconds = number().describe('In milliseconds.');
+const next = string().nullable().describe('Pass it as after for the next page.');
 const anyObject = z.record(string(), z.unknown());
 export const state = filterFields.state.unwrap().options[0];
-export const data = z.unknown().describe('Any JSON value, passed on byte for byte.');
+const data = z.unknown().describe('Any JSON value, passed on byte for byte.');
 export const instant = z.union([z.iso.datetime({ offset: true }), int()]).describe('ISO 8601, or epoch milliseconds.');
 
 export const problem = object({ title: string(), status: int(), code: string(), detail: string() });
 export const count = object({ count: int() });
+
+export const grant = object({
+  name: string().optional(),
+  scopes: array(z.enum(SCOPES)),
+  tenant: string().optional(),
+  queues: array(string()).optional(),
+});
+
+/** Only for the document: publishing is the hot path, and the engine checks each message itself. */
+export const message = object({
+  delay: duration,
+  at: instant,
+  ttl: duration,
+  tenant: identifier,
+  key: identifier,
+  replace: boolean(),
+  idempotencyKey: identifier,
+  priority: int(),
+  secret: strings,
+  headers: strings,
+  queue: string(),
+})
+  .partial()
+  .extend({ topic: string(), data });
+
+export const cloudEvent = z.looseObject({
+  specversion: z.literal('1.0'),
+  id: string(),
+  source: string(),
+  type: string(),
+});
+export const cloudEvents = array(cloudEvent).max(LIMITS.batch);
 
 export const published = object({
   id: string(),
@@ -21,7 +57,10 @@ export const published = object({
   deliveries: array(object({ id: string(), queue: string() })),
 });
 
-const delivery = {
+export const publishRequest = z.union([message, array(message).max(LIMITS.batch)]);
+export const publishResponse = z.union([published, array(published)]);
+
+const deliveryFields = {
   id: string().describe('The same on every attempt.'),
   messageId: string(),
   queue: string(),
@@ -33,10 +72,10 @@ const delivery = {
   publishedAt: time,
 };
 
-export const pulled = object({ ...delivery, receipt: string(), attempt: int(), secret: strings.optional() });
+export const pulled = object({ ...deliveryFields, receipt: string(), attempt: int(), secret: strings.optional() });
 
-export const item = object({
-  ...delivery,
+export const delivery = object({
+  ...deliveryFields,
   json: string().describe('The text of data, for readers that would round its numbers.'),
   priority: int(),
   state,
@@ -97,7 +136,7 @@ export const inspection = object({ plainSecrets: int(), oldestSnapshotAge: milli
 
 export const endpoint = object({
   id: string(),
-  queue: string(),
+  queue: string().optional().describe('Given to callers with the scope read.'),
   url: string(),
   subscribe: array(string()),
   tenant: string().optional(),
@@ -105,11 +144,34 @@ export const endpoint = object({
   headerNames: array(string()),
   concurrency: int().optional(),
   rate: string().optional(),
+  ttl: z.union([string(), milliseconds]).optional(),
   enabled: boolean(),
   disabledReason: string().optional(),
+  failingSince: time.optional(),
+});
+
+export const signingSecret = object({ signingSecret: string() });
+export const createdEndpoint = endpoint.extend(signingSecret.shape);
+export const catalogueEvent = object({ topic: string(), description: string().optional(), example: data.optional() });
+export const sentTest = published.extend({ deliveries: array(object({ id: string(), queue: endpoint.shape.queue })) });
+export const endpointAttempt = object({ at: time, succeeded: boolean(), error: string().optional() });
+
+export const endpointDelivery = delivery
+  .pick({ id: true, topic: true, data: true, json: true, state: true, publishedAt: true })
+  .extend({ resentFrom: string().optional(), nextAttemptAt: time.optional(), attempts: array(endpointAttempt) });
+
+export const endpointDeliveryPage = object({
+  items: array(endpointDelivery),
+  next,
+  waiting: int().describe("All of the endpoint's waiting deliveries, counted up to 100,000."),
 });
 
 /** The answer that carries a list. */
 export function items(one: z.ZodType): z.ZodObject {
   return object({ items: array(one) });
+}
+
+/** The answer that carries one page of a list. */
+export function page(one: z.ZodType): z.ZodObject {
+  return object({ items: array(one), next });
 }

@@ -1,4 +1,5 @@
 import type { DeliveryPage } from '../admin/deliveries.js';
+import { LIMITS } from './limits.js';
 
 /** Writes answers. A message's `data` is pasted into the text, and never parsed and rewritten. */
 
@@ -14,4 +15,14 @@ export function itemJson({ data, ...item }: { data: unknown; json: string }): st
 
 export function pageJson({ items, next }: DeliveryPage): string {
   return `{"items":[${items.map(itemJson).join(',')}],"next":${JSON.stringify(next ?? null)}}`;
+}
+
+/** A page of large messages ends early, and goes on from there. */
+export function fitted(page: DeliveryPage): DeliveryPage {
+  let room: number = LIMITS.pageText;
+  const cut = page.items.findIndex(({ json }) => {
+    room -= 2 * json.length;
+    return room < 0;
+  });
+  return cut < 1 ? page : { items: page.items.slice(0, cut), next: page.items[cut - 1]!.id };
 }

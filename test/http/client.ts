@@ -13,6 +13,16 @@ function documented(document, method: string, path: string, status: number) {
   return entry[method.toLowerCase()].responses[status];
 }
 
+const validators = new Map<string, z.ZodType>();
+
+function validatorOf(document, $ref: string): z.ZodType {
+  if (!validators.has($ref)) {
+    const text = JSON.stringify({ $ref, $defs: document.components.schemas });
+    validators.set($ref, z.fromJSONSchema(JSON.parse(text.replaceAll('#/components/schemas/', '#/$defs/'))));
+  }
+  return validators.get($ref)!;
+}
+
 /** Calls the API with no socket. Every good answer is checked against the OpenAPI document. */
 export function client(post, options = {}) {
   const logger = memoryLogger();
@@ -38,7 +48,7 @@ export function client(post, options = {}) {
       const answer = documented(await document, method, new URL(request.url).pathname, response.status);
       expect(answer, `${route} documents ${response.status}`).toBeDefined();
       const schema = answer.content?.['application/json']?.schema;
-      if (schema) expect(z.fromJSONSchema(schema).parse(parsed)).toEqual(parsed);
+      if (schema) expect(validatorOf(await document, schema.$ref).parse(parsed)).toEqual(parsed);
     } else if (!/z$/.test(path)) {
       expect(type).toBe('application/problem+json');
     }

@@ -156,6 +156,49 @@ onSqlite('endpoints and metrics', (store) => {
     expect((await call(`GET ${path}`)).status).toBe(404);
   });
 
+  test("an endpoint's queue cannot be redefined, removed or claimed from", async () => {
+    const { post } = await open(store);
+    const { call } = client(post, { endpoints: new Endpoints(post) });
+    const endpoint = { url: 'https://hooks.invalid/', subscribe: 'invoice/*', tenant: 'north' };
+    const { id, queue } = (await call('POST /v1/endpoints', endpoint)).body;
+    for (const answer of [
+      await call(`PUT /v1/queues/${queue}`, { subscribe: ['invoice/*'], ttl: '3d' }),
+      await call(`DELETE /v1/queues/${queue}?force=true`),
+      await call(`POST /v1/queues/${queue}/claim`),
+    ]) {
+      expect([answer.status, answer.body.detail]).toEqual([400, expect.stringContaining('/v1/endpoints')]);
+    }
+    expect((await call(`PATCH /v1/endpoints/${id}`, { ttl: '3d' })).body).toMatchObject({ tenant: 'north', ttl: '3d' });
+  });
+
+  test('endpoints are created once for an Idempotency-Key, and listed in pages', async () => {
+    const { post } = await open(store);
+    const { call } = client(post, { endpoints: new Endpoints(post) });
+    const body = '{"url":"https://hooks.invalid/","subscribe":"a","tenant":9007199254740993}';
+    const made = [];
+    for (const key of 'abca') made.push((await call('POST /v1/endpoints', body, { 'idempotency-key': key })).body);
+    expect(made[3]).toEqual(made[0]);
+    const first = (await call('GET /v1/endpoints?tenant=9007199254740993&limit=2')).body;
+    const last = (await call(`GET /v1/endpoints?after=${first.next}`)).body;
+    const ids = made.slice(1).map(({ id }) => id);
+    expect([...first.items, ...last.items, last.next].map((item) => item?.id)).toEqual([...ids.sort(), undefined]);
+  });
+
+  test('whole numbers of any length are keys and tenants, in messages and in filters', async () => {
+    const { post } = await open(store, { queues: { jobs: { subscribe: 'a' } } });
+    const { call } = client(post);
+    for (const key of ['0', '42', '9007199254740992', '9007199254740993']) {
+      await call('POST /v1/messages', `{"topic":"a","data":{"key":1},"key":${key},"tenant": 7 }`);
+    }
+    await call('POST /v1/deliveries/cancel', '{"key":9007199254740993,"tenant":7}');
+    expect((await items(post, { tenant: '7' })).map(({ key, state, json }) => `${key} ${state} ${json}`)).toEqual([
+      '0 waiting {"key":1}',
+      '42 waiting {"key":1}',
+      '9007199254740992 waiting {"key":1}',
+      '9007199254740993 cancelled {"key":1}',
+    ]);
+  });
+
   test('metrics show depth, outcomes and pools under a bounded set of labels', async () => {
     const names = ['a', 'hook:1', 'hook:2', ...Array.from({ length: 150 }, (_, n) => `q${n}`)];
     const { post } = await open(store, { queues: Object.fromEntries(names.map((name) => [name, { subscribe: 't' }])) });

@@ -54,7 +54,11 @@ export async function serve(flags: ServeFlags): Promise<void> {
   const connection = connectionOf(flags);
   const { queues, schedules, migrate, keep, handlers, ...service } = await serviceOf(connection.file);
   const { host = service.server?.host, port = service.server?.port } = flags;
-  const { tokens, drain, ...address } = check(serverOptions, { ...service.server, host, port }, 'The arguments');
+  const { tokens, publicUrl, drain, ...address } = check(
+    serverOptions,
+    { ...service.server, host, port },
+    'The arguments',
+  );
   const given = check(tokenSchema.optional(), process.env.POSTRIDER_TOKEN || undefined, 'POSTRIDER_TOKEN');
   if (flags.check) {
     if (!connection.file.name)
@@ -77,7 +81,7 @@ export async function serve(flags: ServeFlags): Promise<void> {
     // Even with no handlers there is a worker, since workers do the upkeep.
     const worker = post.work({ ...endpoints?.handlers, ...handlers }, service.worker);
     const token = given ?? randomBytes(24).toString('hex');
-    const api = httpApi(post, { token, tokens, endpoints, worker, logger });
+    const api = httpApi(post, { token, tokens, publicUrl, endpoints, worker, logger });
     answerWith(getRequestListener(api));
     greet(flags, urlOf(server), connection, given ? undefined : token);
 

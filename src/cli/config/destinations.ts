@@ -6,6 +6,7 @@ import { email } from '../../destinations/email/email.js';
 import { type EmailOptions, emailOptions } from '../../destinations/email/options.js';
 import { webhook, webhookOptions } from '../../destinations/webhook/webhook.js';
 import type { BatchHandler, Handler } from '../../index.js';
+import { tlsFiles } from './certificates.js';
 import type { ConfigFile } from './file.js';
 
 /** What a destination may need besides its own options. */
@@ -31,7 +32,7 @@ export function configuredEmail(options: z.input<typeof emailSection>, { file }:
 /** What a queue in the configuration can deliver to, by the key that names it there. */
 export const destinations: Record<string, Destination> = {
   email: { schema: emailSection, create: configuredEmail },
-  webhook: { schema: webhookOptions, create: webhook },
+  webhook: { schema: webhookOptions.extend({ tls: tlsFiles }), create: webhook },
   nats: { schema: natsOptions, create: nats },
   amqp: { schema: amqpOptions, create: amqp },
 };

@@ -1,10 +1,11 @@
 import { z } from 'zod';
 import { duration, options } from '../../api/check.js';
 import { endpointsOptions } from '../../destinations/webhook/endpoints-options.js';
-import { scopedToken } from '../../http/options.js';
+import { publicUrl, scopedTokens } from '../../http/options.js';
 import { openOptions } from '../../options.js';
 import { queueOptions } from '../../queues/options.js';
 import { workOptions } from '../../worker/worker.js';
+import { tlsFiles } from './certificates.js';
 import { connectionOptions, type SERVER_KEYS } from './connection.js';
 import { destinations } from './destinations.js';
 import { sources } from './sources.js';
@@ -26,7 +27,8 @@ const source = options(
 export const serverOptions = options({
   host: z.string().min(1).default('127.0.0.1'),
   port: z.int().min(0).max(65_535).default(7678),
-  tokens: z.array(scopedToken).default([]),
+  tokens: scopedTokens.default([]),
+  publicUrl: publicUrl.optional(),
   drain: duration.prefault('25s'),
 });
 
@@ -41,6 +43,7 @@ export const serviceOptions = options({
   worker: workOptions.optional(),
   endpoints: options({
     ...endpointsOptions.shape,
+    tls: tlsFiles,
     enabled: z.boolean().default(true),
   }).optional(),
   queues: z.record(z.string(), queue).optional(),

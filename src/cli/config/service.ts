@@ -11,6 +11,7 @@ import {
 } from '../../index.js';
 import { Schemas } from '../../publishing/schemas.js';
 import { timetable } from '../../publishing/timetable.js';
+import { loadCertificates } from './certificates.js';
 import { isServerKey, part } from './connection.js';
 import { destinations } from './destinations.js';
 import type { ConfigFile, Path } from './file.js';
@@ -45,8 +46,10 @@ export async function serviceOf(file: ConfigFile): Promise<Service> {
     part(file, (key, value) => isServerKey(key) && value !== null),
   );
   const service: Service = { ...given, queues: {}, handlers: {}, sources: [] };
+  loadCertificates(file, ['endpoints'], given.endpoints);
   for (const [name, queue] of Object.entries(given.queues ?? {})) {
     const options: Record<string, unknown> = { ...queue };
+    loadCertificates(file, ['queues', name, 'webhook'], options.webhook);
     for (const [kind, { create }] of Object.entries(destinations)) {
       if (kind in options)
         service.handlers[name] = await at(file, ['queues', name, kind], () => create(options[kind] as never, { file }));

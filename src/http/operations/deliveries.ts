@@ -1,14 +1,15 @@
 import { z } from 'zod';
 import { filterFields } from '../../admin/filter.js';
-import { duration, options } from '../../api/check.js';
+import { duration, identifier, options } from '../../api/check.js';
 import { show } from '../../errors.js';
-import type { DeliveryFilter, DeliveryPage } from '../../index.js';
+import type { DeliveryFilter } from '../../index.js';
+import { addCounts } from '../counts.js';
 import { groupDeadLetters } from '../dead-letters.js';
 import { LIMITS } from '../limits.js';
-import { jsonResponse, numeric, type Operation, operation } from '../operation.js';
+import { confinable, jsonResponse, numeric, type Operation } from '../operation.js';
 import { Problem } from '../problems.js';
-import { count, deadGroup, instant, item, items } from '../shapes.js';
-import { itemJson, pageJson } from '../writing.js';
+import { count, deadGroup, delivery, instant, items, page } from '../shapes.js';
+import { fitted, itemJson, pageJson } from '../writing.js';
 
 const text = z.string().optional();
 const names = { id: text, messageId: text, queue: text, topic: text, tenant: text, key: text };
@@ -18,6 +19,8 @@ const inQuery = { ...names, ...times, state };
 
 const selection = {
   ...names,
+  tenant: identifier.optional(),
+  key: identifier.optional(),
   state,
   since: instant.optional(),
   until: instant.optional(),
@@ -34,49 +37,48 @@ async function change<Counts extends object>(
   if (!ids) return apply(filter);
   if (ids.length === 0 || filter.id !== undefined)
     throw new Problem('INVALID_FILTER', 'Give either id, or one or more ids.');
-  const total: Record<string, number> = {};
+  const results: Counts[] = [];
   for (let at = 0; at < ids.length; at += AT_ONCE) {
-    const results = await Promise.all(ids.slice(at, at + AT_ONCE).map((id) => apply({ ...filter, id })));
-    for (const [name, count] of results.flatMap(Object.entries)) total[name] = (total[name] ?? 0) + count;
+    results.push(...(await Promise.all(ids.slice(at, at + AT_ONCE).map((id) => apply({ ...filter, id })))));
   }
-  return total as Counts;
-}
-
-/** A page of large messages ends early, and goes on from there. */
-function fitted(page: DeliveryPage): DeliveryPage {
-  let room: number = LIMITS.pageText;
-  const cut = page.items.findIndex(({ json }) => {
-    room -= 2 * json.length;
-    return room < 0;
-  });
-  return cut < 1 ? page : { items: page.items.slice(0, cut), next: page.items[cut - 1]!.id };
+  return addCounts(results);
 }
 
 function bulk(verb: 'cancel' | 'redrive' | 'discard', summary: string, result: z.ZodType): Operation {
-  return operation(
-    { route: `POST /v1/deliveries/${verb}`, summary, scope: 'admin', body: options(selection), result },
+  return confinable(
+    {
+      id: `${verb}Deliveries`,
+      route: `POST /v1/deliveries/${verb}`,
+      summary,
+      scope: 'admin',
+      body: options(selection),
+      result,
+    },
     ({ post, body }) => change<object>(body, (filter) => post.deliveries[verb](filter)),
   );
 }
 
 export const deliveries: Operation[] = [
-  operation(
+  confinable(
     {
+      id: 'listDeliveries',
       route: 'GET /v1/deliveries',
       summary: 'List deliveries, each with its history',
       scope: 'read',
+      readsPages: true,
       query: options({
         ...inQuery,
         limit: numeric(z.int().min(1).max(LIMITS.page)).optional(),
         after: text,
         order: z.enum(['oldest', 'newest']).optional(),
       }),
-      result: items(item).extend({ next: z.string().nullable().describe('Pass it as after for the next page.') }),
+      result: page(delivery),
     },
     async ({ post, query }) => jsonResponse(pageJson(fitted(await post.deliveries.list(query)))),
   ),
-  operation(
+  confinable(
     {
+      id: 'countDeliveries',
       route: 'GET /v1/deliveries/count',
       summary: 'Count deliveries, up to 100,000',
       scope: 'read',
@@ -85,19 +87,21 @@ export const deliveries: Operation[] = [
     },
     ({ post, query }) => post.deliveries.count(query),
   ),
-  operation(
-    { route: 'GET /v1/deliveries/{id}', summary: 'Get a delivery', scope: 'read', result: item },
+  confinable(
+    { id: 'getDelivery', route: 'GET /v1/deliveries/{id}', summary: 'Get a delivery', scope: 'read', result: delivery },
     async ({ post, name: id }) => {
       const [found] = (await post.deliveries.list({ id })).items;
       if (!found) throw new Problem('NOT_FOUND', `There is no delivery ${show(id)}, or it is no longer kept.`);
       return jsonResponse(itemJson(found));
     },
   ),
-  operation(
+  confinable(
     {
+      id: 'groupDeadLetters',
       route: 'GET /v1/dead-letters',
       summary: 'Group the newest 5,000 dead deliveries by queue and error',
       scope: 'read',
+      readsPages: true,
       query: options({ ...names, ...times }),
       result: items(deadGroup).extend({ capped: z.boolean() }),
     },
@@ -106,8 +110,9 @@ export const deliveries: Operation[] = [
   bulk('cancel', 'Cancel unfinished deliveries', z.object({ cancelled: z.int(), running: z.int() })),
   bulk('redrive', 'Make dead deliveries due again', count),
   bulk('discard', 'Delete dead deliveries', count),
-  operation(
+  confinable(
     {
+      id: 'rescheduleDeliveries',
       route: 'POST /v1/deliveries/reschedule',
       summary: 'Give waiting deliveries a new due time, by delay or at',
       scope: 'admin',

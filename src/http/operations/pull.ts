@@ -3,7 +3,7 @@ import { duration, options } from '../../api/check.js';
 import type { PullOutcome } from '../../index.js';
 import { outcomeShape } from '../../pull/pull.js';
 import { LIMITS } from '../limits.js';
-import { jsonResponse, type Operation, operation } from '../operation.js';
+import { confinable, jsonResponse, type Operation } from '../operation.js';
 import { Problem } from '../problems.js';
 import { items, pulled } from '../shapes.js';
 import { withData } from '../writing.js';
@@ -25,8 +25,9 @@ async function untilAborted<T>(signals: AbortSignal[], wait: (signal: AbortSigna
 }
 
 export const pull: Operation[] = [
-  operation(
+  confinable(
     {
+      id: 'claim',
       route: 'POST /v1/queues/{name}/claim',
       summary: 'Claim due deliveries, waiting for one if asked to',
       scope: 'consume',
@@ -43,8 +44,9 @@ export const pull: Operation[] = [
       return jsonResponse(`{"items":[${claimed.map(({ json, ...rest }) => withData(rest, json)).join(',')}]}`);
     },
   ),
-  operation(
+  confinable(
     {
+      id: 'settle',
       route: 'POST /v1/claims/settle',
       summary: 'Acknowledge, fail, give up or snooze claimed deliveries',
       scope: 'consume',
@@ -53,8 +55,9 @@ export const pull: Operation[] = [
     },
     async ({ post, body }) => ({ results: await post.pull.settle(body.outcomes satisfies PullOutcome[]) }),
   ),
-  operation(
+  confinable(
     {
+      id: 'extend',
       route: 'POST /v1/claims/extend',
       summary: 'Start the lease of claimed deliveries afresh',
       scope: 'consume',

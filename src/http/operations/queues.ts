@@ -1,30 +1,44 @@
 import { z } from 'zod';
 import { options } from '../../api/check.js';
 import { show } from '../../errors.js';
-import type { Postrider, QueueOptions } from '../../index.js';
+import type { QueueOptions } from '../../index.js';
 import { queueOptions } from '../../queues/options.js';
-import { type Operation, operation } from '../operation.js';
+import type { Confined } from '../confinement/index.js';
+import { confinable, type Operation, operation } from '../operation.js';
 import { Problem } from '../problems.js';
 import { count, instant, items, queue, queueStatus, routing } from '../shapes.js';
 
 /** Settings can hold credentials, so they are never given out. */
-async function shown(post: Postrider, name: string): Promise<z.output<typeof queue>> {
+async function shown(post: Confined, name: string): Promise<z.output<typeof queue>> {
   const found = await post.queues.get(name);
   if (!found) throw new Problem('UNKNOWN_QUEUE', `There is no queue ${show(name)}.`);
   return { name, options: found.options, paused: found.paused };
 }
 
 export const queues: Operation[] = [
-  operation(
-    { route: 'GET /v1/queues', summary: 'List queues with their counts', scope: 'read', result: items(queueStatus) },
+  confinable(
+    {
+      id: 'listQueues',
+      route: 'GET /v1/queues',
+      summary: 'List queues with their counts',
+      scope: 'read',
+      result: items(queueStatus),
+    },
     async ({ post }) => ({ items: await post.queues.list() }),
   ),
-  operation(
-    { route: 'GET /v1/queues/{name}', summary: "Get a queue's definition", scope: 'read', result: queue },
+  confinable(
+    {
+      id: 'getQueue',
+      route: 'GET /v1/queues/{name}',
+      summary: "Get a queue's definition",
+      scope: 'read',
+      result: queue,
+    },
     ({ post, name }) => shown(post, name),
   ),
   operation(
     {
+      id: 'defineQueue',
       route: 'PUT /v1/queues/{name}',
       summary: 'Create a queue or replace its options. Its settings stay unless new ones are given',
       scope: 'admin',
@@ -40,6 +54,7 @@ export const queues: Operation[] = [
   ),
   operation(
     {
+      id: 'removeQueue',
       route: 'DELETE /v1/queues/{name}',
       summary: 'Remove a queue. With force, its unfinished deliveries are cancelled',
       scope: 'admin',
@@ -47,14 +62,17 @@ export const queues: Operation[] = [
     },
     ({ post, name, query }) => post.queues.remove(name, { force: query.force === 'true' }),
   ),
-  operation({ route: 'POST /v1/queues/{name}/pause', summary: 'Pause a queue', scope: 'admin' }, ({ post, name }) =>
-    post.queues.pause(name),
+  confinable(
+    { id: 'pauseQueue', route: 'POST /v1/queues/{name}/pause', summary: 'Pause a queue', scope: 'admin' },
+    ({ post, name }) => post.queues.pause(name),
   ),
-  operation({ route: 'POST /v1/queues/{name}/resume', summary: 'Lift a pause', scope: 'admin' }, ({ post, name }) =>
-    post.queues.resume(name),
+  confinable(
+    { id: 'resumeQueue', route: 'POST /v1/queues/{name}/resume', summary: 'Lift a pause', scope: 'admin' },
+    ({ post, name }) => post.queues.resume(name),
   ),
-  operation(
+  confinable(
     {
+      id: 'replayQueue',
       route: 'POST /v1/queues/{name}/replay',
       summary: 'Give a queue the kept messages that it never got',
       scope: 'admin',
@@ -65,6 +83,7 @@ export const queues: Operation[] = [
   ),
   operation(
     {
+      id: 'getRouting',
       route: 'GET /v1/routing',
       summary: 'Say where a message would go',
       scope: 'read',

@@ -9,7 +9,14 @@ type Lists = Record<List, (options: object) => Promise<object[]>>;
 
 function list(name: List, summary: string, one: z.ZodType, shape: z.ZodRawShape = {}): Operation {
   return operation(
-    { route: `GET /v1/statistics/${name}`, summary, scope: 'read', query: options(shape), result: items(one) },
+    {
+      id: `list${name[0]!.toUpperCase()}${name.slice(1)}`,
+      route: `GET /v1/statistics/${name}`,
+      summary,
+      scope: 'read',
+      query: options(shape),
+      result: items(one),
+    },
     async ({ post, query }) => ({ items: await (post.statistics as Lists)[name](query) }),
   );
 }
@@ -24,6 +31,7 @@ export const statistics: Operation[] = [
   list('schedules', 'List schedules with their next slots', schedule),
   operation(
     {
+      id: 'inspect',
       route: 'GET /v1/statistics/inspection',
       summary: 'Look for unencrypted secrets and old snapshots',
       scope: 'read',

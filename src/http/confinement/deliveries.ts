@@ -1,0 +1,69 @@
+import { checkFilter } from '../../admin/filter.js';
+import { parseDeliveryId } from '../../ids.js';
+import type { Deliveries, DeliveryFilter, DeliveryPage, ListOptions, Postrider } from '../../index.js';
+import { addCounts } from '../counts.js';
+import { fitted } from '../writing.js';
+import { type Boundary, withTenant } from './boundary.js';
+
+/** The calls on deliveries that a limited caller has. */
+export interface ConfinedDeliveries extends Pick<Deliveries, 'list' | 'count' | 'reschedule' | 'redrive' | 'discard'> {
+  cancel(filter: DeliveryFilter): Promise<{ cancelled: number; running: number }>;
+}
+
+function compareIds(a: string, b: string): number {
+  const [first, second] = [parseDeliveryId(a)!, parseDeliveryId(b)!];
+  return Number(BigInt(first.message) - BigInt(second.message)) || first.queue - second.queue;
+}
+
+/** One page out of two, which holds nothing past the point where either was cut short. */
+function merged(pages: DeliveryPage[], { limit = 100, order }: ListOptions): DeliveryPage {
+  const compare = (a: string, b: string): number => (order === 'newest' ? compareIds(b, a) : compareIds(a, b));
+  const [end] = pages.flatMap(({ next }) => next ?? []).sort(compare);
+  const items = pages
+    .flatMap((page) => page.items)
+    .filter(({ id }) => end === undefined || compare(id, end) <= 0)
+    .sort((a, b) => compare(a.id, b.id));
+  return fitted({ items: items.slice(0, limit), next: items.length > limit ? items[limit - 1]!.id : end });
+}
+
+/** Narrows every filter to the caller's tenant and queues. */
+export function confinedDeliveries({ deliveries, queues }: Postrider, boundary: Boundary): ConfinedDeliveries {
+  /** A filter names one queue at most, so a caller with several needs a filter for each. */
+  async function narrowed<Filter extends DeliveryFilter>(given: Filter): Promise<Filter[]> {
+    const filter = withTenant(boundary.tenant, given);
+    if (filter.queue !== undefined) await boundary.requireUsable(filter.queue);
+    if (filter.queue !== undefined || !boundary.queues) return [filter];
+    const found = await Promise.all(boundary.queues.map((name) => queues.get(name)));
+    const filters = found.flatMap((definition) => (definition ? [{ ...filter, queue: definition.name }] : []));
+    // An empty list of states matches nothing, and still gives each call's own kind of answer.
+    return filters.length > 0 ? filters : [{ ...filter, state: [] }];
+  }
+
+  async function change<Counts extends object>(
+    name: string,
+    filter: DeliveryFilter,
+    apply: (filter: DeliveryFilter) => Promise<Counts>,
+  ): Promise<Counts> {
+    // The tenant that is added must not make an empty filter pass.
+    checkFilter(filter, name);
+    const results: Counts[] = [];
+    for (const one of await narrowed(filter)) results.push(await apply(one));
+    return addCounts(results);
+  }
+
+  return {
+    async list(options = {}) {
+      let page: DeliveryPage = { items: [], next: undefined };
+      for (const one of await narrowed(options)) page = merged([page, await deliveries.list(one)], options);
+      return page;
+    },
+    async count(filter = {}) {
+      const counts = await Promise.all((await narrowed(filter)).map((one) => deliveries.count(one)));
+      return { count: counts.reduce((sum, { count }) => sum + count, 0), capped: counts.some(({ capped }) => capped) };
+    },
+    cancel: (filter) => change('cancel', filter, (one) => deliveries.cancel(one)),
+    reschedule: (filter, when) => change('reschedule', filter, (one) => deliveries.reschedule(one, when)),
+    redrive: (filter) => change('redrive', filter, (one) => deliveries.redrive(one)),
+    discard: (filter) => change('discard', filter, (one) => deliveries.discard(one)),
+  };
+}
