@@ -30,7 +30,9 @@ export function fromKnex(trx: KnexTransaction): PostgresTransaction & AsyncSqlit
   return {
     async call(before, argument, after) {
       const reply = await open().raw(`${literal(before)}?${literal(after)}`, [argument]);
-      return (reply as { rows: [{ result: string }] }).rows[0].result;
+      // An application's `postProcessResponse` may have unwrapped the rows already.
+      const [row] = (Array.isArray(reply) ? reply : (reply as { rows: unknown[] }).rows) as [{ result: string }];
+      return row.result;
     },
     handle: async () => open().client.acquireConnection() as Promise<SqliteDatabase>,
   };

@@ -15,5 +15,7 @@ function knexOn(config: Knex.Config) {
 }
 
 export const knexPg = (url: string) => knexOn({ client: 'pg', connection: url });
+export const knexPgUnwrapping = (url: string) =>
+  knexOn({ client: 'pg', connection: url, postProcessResponse: (reply) => reply?.rows ?? reply });
 export const knexSqlite = (filename: string) =>
   knexOn({ client: 'better-sqlite3', connection: { filename }, useNullAsDefault: true });

@@ -9,6 +9,7 @@ import type { DataSource } from 'typeorm';
 import * as adapters from '../../dist/adapters/index.js';
 import type { Postrider, Published } from '../../dist/index.js';
 import type { PrismaClient } from './generated/client.js';
+import type { Prisma8 } from './prisma8.js';
 
 declare function some<T>(): T;
 const post = some<Postrider>();
@@ -23,6 +24,8 @@ adapters.fromKysely(some<Kysely<object>>());
 adapters.fromKnex(some<Knex>());
 // @ts-expect-error
 adapters.fromPrisma(some<PrismaClient>());
+// @ts-expect-error
+adapters.fromPrisma(some<Prisma8>());
 // @ts-expect-error
 adapters.fromSequelize(some<Sequelize>());
 // @ts-expect-error
