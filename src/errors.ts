@@ -1,3 +1,5 @@
+import { types } from 'node:util';
+
 /** The stable codes of {@link PostriderError}. */
 export type ErrorCode =
   | 'INVALID_OPTION'
@@ -23,8 +25,32 @@ export type ErrorCode =
   | 'OUTCOME_UNKNOWN'
   | 'CLOSED';
 
+/** Under Jest, the errors that Node itself makes come from another realm, and fail `instanceof Error`. */
+export function isError(value: unknown): value is Error {
+  return value instanceof Error || types.isNativeError(value);
+}
+
+/**
+ * Makes `instanceof` also accept this class's errors from another copy of the package. A process has two copies when
+ * it is bundled twice, or when a test runner loads the package again.
+ */
+export function shareAcrossCopies(Class: abstract new (...args: never[]) => Error, name: string): void {
+  const brand = Symbol.for(`postrider.${name}`);
+  Object.defineProperty(Class.prototype, brand, { value: true });
+  Object.defineProperty(Class, Symbol.hasInstance, {
+    value(this: unknown, value: unknown): boolean {
+      // A subclass inherits this method, and must not accept every error of its parent.
+      return this === Class ? brand in Object(value) : Function.prototype[Symbol.hasInstance].call(this, value);
+    },
+  });
+}
+
 /** Every error that Postrider raises. Match on `code`; the message says how to mend the cause. */
 export class PostriderError extends Error {
+  static {
+    shareAcrossCopies(PostriderError, 'PostriderError');
+  }
+
   override readonly name = 'PostriderError';
   readonly code: ErrorCode;
 

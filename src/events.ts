@@ -1,5 +1,5 @@
 import { unknownName } from './api/check.js';
-import { PostriderError } from './errors.js';
+import { isError, PostriderError } from './errors.js';
 import type { Log } from './log.js';
 import { describe, presentable } from './policy/text.js';
 
@@ -75,7 +75,7 @@ export class Emitter {
   /** Logs and raises a failure of background work. */
   trouble(message: string, error: unknown, fields: object = {}): void {
     this.#log.write('error', { ...fields, error: presentable(describe(error)) }, message);
-    this.emit('error', error instanceof Error ? error : new Error(describe(error)));
+    this.emit('error', isError(error) ? error : new Error(describe(error)));
   }
 
   #complain(event: string, error: unknown): void {

@@ -1,7 +1,7 @@
 import type * as Api from '@opentelemetry/api';
 import type { Delivery } from './api/delivery.js';
 import { Snooze } from './api/verdicts.js';
-import { PostriderError } from './errors.js';
+import { isError, PostriderError } from './errors.js';
 import type { Eventually } from './eventually.js';
 import { describe, presentable } from './policy/text.js';
 import type { Draft } from './publishing/draft.js';
@@ -141,7 +141,7 @@ class Tracing implements Telemetry {
 function errorType(thrown: unknown): string | undefined {
   try {
     if (thrown instanceof Snooze) return undefined;
-    if (thrown instanceof Error) return thrown instanceof PostriderError ? thrown.code : String(thrown.name);
+    if (isError(thrown)) return thrown instanceof PostriderError ? thrown.code : String(thrown.name);
   } catch {
     // Even `instanceof` throws on a revoked proxy.
   }

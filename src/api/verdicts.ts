@@ -1,7 +1,12 @@
+import { shareAcrossCopies } from '../errors.js';
 import { type Duration, waitOf } from '../policy/duration.js';
 
 /** Throw it to fail the attempt and choose the wait before the next one. */
 export class RetryAfter extends Error {
+  static {
+    shareAcrossCopies(RetryAfter, 'RetryAfter');
+  }
+
   override readonly name = 'RetryAfter';
   /** The wait, in milliseconds. */
   readonly wait: number;
@@ -17,11 +22,19 @@ export class RetryAfter extends Error {
 
 /** Throw it when no retry can help: the delivery is dead at once. */
 export class GiveUp extends Error {
+  static {
+    shareAcrossCopies(GiveUp, 'GiveUp');
+  }
+
   override readonly name = 'GiveUp';
 }
 
 /** Throw it to wait again without spending an attempt. */
 export class Snooze extends Error {
+  static {
+    shareAcrossCopies(Snooze, 'Snooze');
+  }
+
   override readonly name = 'Snooze';
   /** The wait, in milliseconds. */
   readonly wait: number;
@@ -34,5 +47,9 @@ export class Snooze extends Error {
 
 /** Throw it when the destination is down. No attempt is spent, and the lane is held until a probe succeeds. */
 export class Outage extends Error {
+  static {
+    shareAcrossCopies(Outage, 'Outage');
+  }
+
   override readonly name = 'Outage';
 }

@@ -1,4 +1,5 @@
 import { inspect } from 'node:util';
+import { isError } from '../errors.js';
 
 const LONGEST_TEXT = 300;
 /** Strings are neither cut nor split, which could leave part of a secret that no longer matches. */
@@ -51,9 +52,9 @@ function messageOf(error: Error): string {
 export function describe(thrown: unknown): string {
   try {
     if (typeof thrown === 'string') return thrown || 'An empty string was thrown';
-    if (!(thrown instanceof Error)) return inspect(thrown, WHOLE);
+    if (!isError(thrown)) return inspect(thrown, WHOLE);
     const message = messageOf(thrown);
-    const cause = thrown.cause instanceof Error ? messageOf(thrown.cause) : '';
+    const cause = isError(thrown.cause) ? messageOf(thrown.cause) : '';
     return message.includes(cause) ? message : `${message}: ${cause}`;
   } catch {
     return 'A value that cannot be shown was thrown';

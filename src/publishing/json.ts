@@ -1,3 +1,4 @@
+import { types } from 'node:util';
 import { PostriderError } from '../errors.js';
 
 export const LARGEST_MESSAGE = 1_048_576;
@@ -71,7 +72,7 @@ class Walk {
     }
     this.#ancestors.push(value);
     if (ArrayBuffer.isView(value)) throw new Refusal('is bytes, which JSON cannot hold. Send them as base64');
-    if (value instanceof Date && Number.isNaN(value.getTime())) throw new Refusal('is an invalid Date');
+    if (types.isDate(value) && Number.isNaN(value.getTime())) throw new Refusal('is an invalid Date');
     if ('toJSON' in value && typeof value.toJSON === 'function') this.visit(value.toJSON());
     else this.#visitMembers(value as Record<string | number, unknown>);
     this.#ancestors.pop();

@@ -10,7 +10,7 @@ const contract = defineContract(
   }),
 );
 
-const connect = (url: string) => postgres({ contract, url });
+const connect = (url: string) => postgres({ contract, url, verifyContractSignature: false });
 export type Prisma8 = ReturnType<typeof connect>;
 type Tx = Parameters<Parameters<Prisma8['transaction']>[0]>[0];
 

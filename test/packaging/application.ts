@@ -33,6 +33,12 @@ export class Application {
     for (const [name, text] of Object.entries(files)) writeFileSync(join(this.folder, name), text);
   }
 
+  /** The major version of each copy of a package that is installed. */
+  async copiesOf(name: string): Promise<number[]> {
+    const copies: { version: string }[] = JSON.parse(await run(this.folder, 'npm', 'query', `#${name}`));
+    return copies.map(({ version }) => Number.parseInt(version, 10));
+  }
+
   node(...args: string[]): Promise<string> {
     return run(this.folder, process.execPath, ...args);
   }

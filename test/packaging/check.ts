@@ -1,6 +1,6 @@
 // Installs the package as users do, and runs it. The git URL is that of the last commit.
 import assert from 'node:assert/strict';
-import { existsSync, mkdtempSync, readdirSync, readFileSync, rmSync } from 'node:fs';
+import { cpSync, existsSync, mkdtempSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { test } from 'node:test';
@@ -15,6 +15,7 @@ process.on('exit', () => rmSync(scratch, { recursive: true, force: true }));
 
 const manifest = (folder: string) => JSON.parse(readFileSync(join(folder, 'package.json'), 'utf8'));
 const pinned = (name: string) => `${name}@${manifest(join(root, 'node_modules', name)).version}`;
+const onNode20 = process.version.startsWith('v20.');
 const native = { external: ['better-sqlite3'] };
 
 await run(root, 'npm', 'pack', `--pack-destination=${scratch}`);
@@ -28,9 +29,11 @@ test('the package', { concurrency: true }, async (t) => {
 
   for (const [name, source] of Object.entries({ tarball, git: `git+${pathToFileURL(root)}#${commit}` })) {
     check(`runs the README's first example from ${name}, by import, by require and bundled`, async () => {
-      // The checkout lends its SQLite binary and its OpenTelemetry SDK, which fit only these versions.
-      const fitting = ['better-sqlite3', '@opentelemetry/api'].map(pinned);
-      const app = await Application.install(join(scratch, name), source, ...fitting);
+      // The checkout lends its OpenTelemetry SDK, which fits only this version.
+      const app = await Application.install(join(scratch, name), source, pinned('@opentelemetry/api'));
+      assert.deepEqual(await app.copiesOf('better-sqlite3'), [onNode20 ? 12 : 13]);
+      assert.equal(await app.node('one-copy.cjs'), 'true\n');
+      assert.equal(await app.bundled('one-copy.cjs', native), 'true\n');
       assert.match(await app.node('example.mjs'), /\S/);
       assert.match(await app.node('example.cjs'), /\S/);
       assert.match(await app.bundled('example.cjs', native), /\S/);
@@ -40,10 +43,45 @@ test('the package', { concurrency: true }, async (t) => {
     });
   }
 
+  check('shares better-sqlite3 13 with the application, and says so where Node cannot run it', async () => {
+    const app = await Application.install(join(scratch, 'sqlite-13'), tarball, 'better-sqlite3@13');
+    assert.deepEqual(await app.copiesOf('better-sqlite3'), [13]);
+    if (onNode20) await assert.rejects(app.node('example.mjs'), /npm install better-sqlite3@12/);
+    else assert.match(await app.node('example.mjs'), /\S/);
+  });
+
+  check('does not install beside another major of better-sqlite3', () =>
+    assert.rejects(Application.install(join(scratch, 'sqlite-11'), tarball, 'better-sqlite3@11'), /ERESOLVE/),
+  );
+
+  check("passes a NestJS project's tests under Jest, on both stores and with fake timers", async () => {
+    const nest = ['@nestjs/common@11', '@nestjs/core@11', '@nestjs/testing@11', 'reflect-metadata', 'rxjs'];
+    const jest = ['jest@30', 'ts-jest@29', '@types/jest@30', 'typescript@5', pinned('@types/node')];
+    const [app, postgres] = await Promise.all([
+      Application.install(join(scratch, 'nest'), tarball, 'better-sqlite3@12', 'knex@3', ...nest, ...jest),
+      startPostgres({ settings: { fsync: 'off' } }),
+    ]);
+    try {
+      assert.deepEqual(await app.copiesOf('better-sqlite3'), [12]);
+      cpSync(join(root, 'test/packaging/nest'), app.folder, { recursive: true });
+      app.write({ 'postgres-url': postgres.url });
+      await app.node('node_modules/jest/bin/jest.js', '--runInBand', '--no-cache');
+      assert.equal(await compile(app.folder, app.folder), '');
+    } finally {
+      await postgres.destroy();
+    }
+  });
+
   check('passes publint', () => run(tools, 'npx', 'publint', '--strict', tarball));
   check('passes are-the-types-wrong', () => run(root, join(tools, 'node_modules/.bin/attw'), tarball));
 
-  const installing = Application.install(join(scratch, 'bare'), '--omit=optional', tarball, pinned('@types/node'));
+  const installing = Application.install(
+    join(scratch, 'bare'),
+    '--omit=optional',
+    '--omit=peer',
+    tarball,
+    pinned('@types/node'),
+  );
   // prom-client brings the optional peer along.
   const bare = installing.then((app) => {
     rmSync(join(app.folder, 'node_modules/@opentelemetry'), { recursive: true, force: true });
@@ -60,14 +98,17 @@ test('the package', { concurrency: true }, async (t) => {
     await postgres.destroy();
   });
 
-  check('has declarations that need no types but those of Node', async () => {
+  check('has declarations that need no types but those of Node, for import and for require', async () => {
     const app = await bare;
     assert.deepEqual(readdirSync(join(app.folder, 'node_modules/@types')), ['node']);
     const entries = Object.keys(manifest(root).exports).filter((entry) => !entry.endsWith('.json'));
-    const compilerOptions = { module: 'NodeNext', types: ['node'], strict: true, skipLibCheck: false, noEmit: true };
+    const source = entries.map((entry, n) => `export * as entry${n} from 'postrider${entry.slice(1)}';`).join('\n');
+    // Of the settings for Node, this one alone refuses to let CommonJS import an ES module.
+    const compilerOptions = { module: 'Node16', types: ['node'], strict: true, skipLibCheck: false, noEmit: true };
     app.write({
-      'entries.mts': entries.map((entry, n) => `export * as entry${n} from 'postrider${entry.slice(1)}';`).join('\n'),
-      'tsconfig.json': JSON.stringify({ compilerOptions, files: ['entries.mts'] }),
+      'entries.mts': source,
+      'entries.cts': source,
+      'tsconfig.json': JSON.stringify({ compilerOptions, files: ['entries.mts', 'entries.cts'] }),
     });
     assert.deepEqual(await Promise.all([compile(app.folder), compile(app.folder, tools)]), ['', '']);
   });

@@ -5,9 +5,9 @@ import ts from 'typescript';
 /** The exports of a package's entries, and the methods of its exported classes, that have no doc comment. */
 export function undocumented(root: string): string[] {
   const { exports } = JSON.parse(readFileSync(join(root, 'package.json'), 'utf8'));
-  const entries = Object.values<string>(exports)
-    .filter((path) => path.endsWith('.js'))
-    .map((path) => join(root, path.replace(/js$/, 'd.ts')));
+  const entries = Object.values<{ types?: { default: string } }>(exports).flatMap(({ types }) =>
+    types ? [join(root, types.default)] : [],
+  );
   const program = ts.createProgram(entries, { module: ts.ModuleKind.NodeNext, types: [] });
   const checker = program.getTypeChecker();
 

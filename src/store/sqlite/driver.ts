@@ -12,18 +12,22 @@ function missing(reason: string, cause?: unknown): PostriderError {
   return new PostriderError('MISSING_DEPENDENCY', reason, { cause });
 }
 
-/** Version 13 crashes Node 20 as it opens a database. npm avoids it there, but other package managers pick it. */
-async function wouldCrash(): Promise<boolean> {
-  if (!ON_NODE_20) return false;
-  const manifest = await import('better-sqlite3/package.json', { with: { type: 'json' } });
-  return Number.parseInt(manifest.default.version, 10) >= 13;
+/** Bundlers accept a missing package only where its import is caught like this. */
+async function importDriver(): Promise<{ Driver: Driver; version: string }> {
+  try {
+    const manifest = await import('better-sqlite3/package.json', { with: { type: 'json' } });
+    return { Driver: (await import('better-sqlite3')).default, version: manifest.default.version };
+  } catch (cause) {
+    throw missing(`SQLite needs the better-sqlite3 package. ${INSTALL}`, cause);
+  }
 }
 
 async function loadDriver(): Promise<Driver> {
-  const { default: Driver } = await import('better-sqlite3').catch((cause) => {
-    throw missing(`SQLite needs the better-sqlite3 package. ${INSTALL}`, cause);
-  });
-  if (await wouldCrash()) throw missing(`better-sqlite3 13 needs Node 22, and this is Node 20. ${INSTALL}`);
+  const { Driver, version } = await importDriver();
+  // Version 13 crashes Node 20 as it opens a database. npm avoids it there, but other package managers pick it.
+  if (ON_NODE_20 && !version.startsWith('12.')) {
+    throw missing(`On Node 20, SQLite needs better-sqlite3 12, and ${version} is installed. ${INSTALL}`);
+  }
   try {
     // The native part loads only with the first database.
     new Driver(':memory:').close();

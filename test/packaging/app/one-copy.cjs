@@ -1,0 +1,3 @@
+const required = require('postrider');
+
+import('postrider').then((imported) => console.log(imported.Postrider === required.Postrider));
