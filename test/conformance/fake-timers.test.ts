@@ -44,7 +44,7 @@ eachStore('under fake timers', (store) => {
     await post.publish('job', 1);
     expect(await post.runDue({ jobs() {} })).toBe(1);
     await post.publish('job', 2, { delay: 50 });
-    expect(await post.pull.claim('jobs', { wait: '30s' })).toMatchObject([{ data: 2 }]);
+    expect(await post.pull.claim('jobs', { wait: '30s' })).toMatchObject([{ json: '2' }]);
     post.work({ jobs() {} });
     await Promise.all([events(post, 'delivered'), post.publish('job', 3, { delay: 50 })]);
     await post.close();

@@ -25,7 +25,7 @@ export class Application {
     const { mjs, cjs } = firstExample();
     app.write({ 'package.json': '{ "private": true }', 'example.mjs': mjs, 'example.cjs': cjs });
     const shell = `--script-shell=${join(here, 'reuse-sqlite.sh')}`;
-    await run(folder, 'npm', 'install', '--no-audit', '--prefer-offline', shell, ...args);
+    await run(folder, 'npm', 'install', '--no-audit', '--loglevel=error', '--prefer-offline', shell, ...args);
     return app;
   }
 

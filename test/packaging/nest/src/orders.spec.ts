@@ -50,6 +50,8 @@ describe.each([
   });
 
   it('mails when the clock says so', async () => {
+    // nodemailer waits on the global setImmediate.
+    if (timers === 'fake') jest.useFakeTimers({ advanceTimers: true });
     const smtp = new Mailbox();
     const attachments = [{ filename: 'a.txt', content: Buffer.from('a') }];
     const mail = { from: 'shop@example.com', to: 'ann@example.com', subject: 'How was it?', text: 'Tell us.' };
