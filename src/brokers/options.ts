@@ -4,7 +4,7 @@ import { timeout } from '../destinations/options.js';
 import type { Logger } from '../log.js';
 import type { Duration } from '../policy/duration.js';
 import { checkTopic } from '../policy/names.js';
-import { compile } from '../policy/patterns.js';
+import { checkPatterns } from '../policy/patterns.js';
 
 /** What relays and sources share, on either broker. */
 interface BrokerOptions {
@@ -57,7 +57,12 @@ export function urls(protocol: RegExp, example: string): z.ZodType<string[]> {
 const pattern = z
   .string()
   .refine((text) => !/^!|[^/]\*/.test(text), 'A broker matches whole levels only, and cannot exclude.')
-  .transform(reading((text: string) => compile([text]) && text));
+  .transform(
+    reading((text: string) => {
+      checkPatterns([text]);
+      return text;
+    }),
+  );
 
 const shared = {
   service: z

@@ -1,9 +1,10 @@
 import type { BatchHandler, Delivery } from '../api/delivery.js';
 import { Outage } from '../api/verdicts.js';
 import { Connections } from '../destinations/connections.js';
+import { clearTimeout, setTimeout } from '../timers.js';
 import { batch } from '../worker/batch.js';
 import { envelopeOf, type Sender } from './envelope.js';
-import { Line, type Link } from './line.js';
+import { type RelayConnection, SharedConnection } from './shared-connection.js';
 
 const UNANSWERED = Symbol('unanswered');
 
@@ -12,25 +13,25 @@ interface Settings extends Sender {
   timeout: number;
 }
 
-/** A handler that sends batches over the link that `dial` opens, and counts only what the broker confirms. */
-export function relay(settings: Settings, dial: () => Promise<Link>): BatchHandler {
-  const lines = new Connections(
-    () => new Line(dial),
-    (line) => line.close(),
+/** A handler that sends batches over the connection that `open` gives, and counts only what the broker confirms. */
+export function relay(settings: Settings, open: () => Promise<RelayConnection>): BatchHandler {
+  const connections = new Connections(
+    () => new SharedConnection(open),
+    (shared) => shared.close(),
   );
   const handler = batch({ size: settings.batch }, (deliveries) =>
-    lines.use(async (line) => {
-      const link = await line.link().catch((cause) => {
+    connections.use(async (shared) => {
+      const connection = await shared.get().catch((cause) => {
         throw new Outage(`Cannot connect to ${settings.place}`, { cause });
       });
-      return sendAll(link, deliveries, settings);
+      return sendAll(connection, deliveries, settings);
     }),
   );
-  return { ...handler, close: () => lines.close() };
+  return { ...handler, close: () => connections.close() };
 }
 
 /** Gives one result for each delivery. It counts callbacks, since promises for each would slow it by a good part. */
-function sendAll(link: Link, deliveries: Delivery[], settings: Settings): Promise<unknown[]> {
+function sendAll(connection: RelayConnection, deliveries: Delivery[], settings: Settings): Promise<unknown[]> {
   const envelopes = deliveries.map((delivery) => envelopeOf(delivery, settings));
   const results: unknown[] = deliveries.map(() => UNANSWERED);
   let left = deliveries.length;
@@ -39,7 +40,7 @@ function sendAll(link: Link, deliveries: Delivery[], settings: Settings): Promis
       const silence = new Outage(`No confirmation from ${settings.place} within ${settings.timeout} ms`);
       resolve(results.map((result) => (result === UNANSWERED ? silence : result)));
       // The socket may be dead without having closed.
-      link.close();
+      connection.close();
     }, settings.timeout);
     envelopes.forEach((envelope, n) => {
       const settle = (verdict?: Error): void => {
@@ -48,7 +49,7 @@ function sendAll(link: Link, deliveries: Delivery[], settings: Settings): Promis
         clearTimeout(timer);
         resolve(results);
       };
-      if (envelope) link.send(envelope, settle);
+      if (envelope) connection.send(envelope, settle);
       else {
         deliveries[n]!.note('Not relayed, since it came from that same address');
         settle();

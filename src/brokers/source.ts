@@ -1,7 +1,7 @@
 import type { QueueSet, Topics } from '../api/topics.js';
 import type { Postrider } from '../postrider.js';
-import { Inbox, UNREADABLE } from './inbox.js';
-import { type Feed, Intake, type Settings } from './intake.js';
+import { Consumer, type Settings, type Subscribe } from './consumer.js';
+import { MessageWriter, UNREADABLE } from './writer.js';
 
 /** Consumes from a broker and publishes into the store, until it is stopped or Postrider is closed. */
 export interface Source {
@@ -15,21 +15,21 @@ export interface Source {
 export async function startSource<T extends Topics, Q extends QueueSet>(
   typed: Postrider<T, Q>,
   settings: Settings,
-  subscribe: () => Promise<Feed>,
+  subscribe: Subscribe,
 ): Promise<Source> {
   // What a broker brings is checked when it is published, not when this is compiled.
   const post = typed as unknown as Postrider;
   await post.queues.define(UNREADABLE, { subscribe: [] });
-  const inbox = new Inbox(post);
-  const intake = new Intake(inbox, settings, subscribe);
-  // Closing Postrider stops this worker, which stops the intake.
-  const reread = Object.assign(inbox.reread.bind(inbox), { close: () => intake.stop() });
+  const writer = new MessageWriter(post);
+  const consumer = new Consumer(writer, settings, subscribe);
+  // Closing Postrider stops this worker, which stops the consumer.
+  const reread = Object.assign(writer.reread.bind(writer), { close: () => consumer.stop() });
   const worker = post.work({ [UNREADABLE]: reread }, { fair: 1, burst: 0 });
-  await intake.start();
+  await consumer.start();
   return {
     get connected() {
-      return intake.connected;
+      return consumer.connected;
     },
-    stop: () => intake.stop().then(() => worker.stop()),
+    stop: () => consumer.stop().then(() => worker.stop()),
   };
 }

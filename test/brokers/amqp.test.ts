@@ -1,11 +1,14 @@
+import { once } from 'node:events';
+import { connect as connectSocket, createServer } from 'node:net';
 import { type ConfirmChannel, connect } from 'amqplib';
 import { amqp, amqpSource } from 'postrider/amqp';
-import { afterAll, beforeAll, describe, expect, it } from 'vitest';
+import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
+import { open } from '../support/post.js';
 import { rabbitProgram, startRabbit } from '../support/rabbitmq.js';
 import { installed } from '../support/servers.js';
 import { onSqlite } from '../support/stores.js';
 import { consuming } from './consuming.js';
-import { type Broker, eventually, firstError, receiver, sender, settled } from './mesh.js';
+import { type Broker, eventually, firstError, listen, receiver, refuseWrites, sender, settled } from './mesh.js';
 import { relaying } from './relaying.js';
 import { serving } from './serving.js';
 import { runShop } from './shop.js';
@@ -108,6 +111,55 @@ describe.skipIf(!installed(rabbitProgram, 'rabbitmq-server'))('RabbitMQ', () => 
           headers: { count: '3', flag: 'true', table: '{"a":[1]}', bytes: 'text', 'correlation-id': 'c-1' },
         },
       ]);
+    });
+
+    it("loses nothing to a queue's delivery limit, however often it restarts while its store refuses writes", async () => {
+      const queue = 'limited';
+      await client.assertQueue(queue, { arguments: { 'x-queue-type': 'quorum', 'x-delivery-limit': 2 } });
+      const channel = await broker.channel();
+      const source = { queue, exchange: undefined, subscribe: undefined };
+      const { post, database, ...first } = await receiver(store, broker, channel, 'to', { source });
+      const mend = refuseWrites(database);
+      for (let n = 0; n < 100; n++) client.sendToQueue(queue, Buffer.from(String(n)), { messageId: `m${n}` });
+      await client.waitForConfirms();
+
+      let running = first;
+      for (let restarts = 0; restarts < 6; restarts++) {
+        await eventually(() => expect(running.warnings.at(-1)?.error).toMatch(/disk is full/));
+        await running.source.stop();
+        running = await listen(post, broker, channel, 'to', source);
+      }
+      await eventually(async () => expect(await waiting(queue)).toBe(100), 5000);
+      mend();
+      expect((await settled(post, { queue: 'in' }, 100)).map(({ data }) => data)).toEqual([...Array(100).keys()]);
+      await settled(post, { queue: 'postrider/unreadable', state: 'delivered' }, 1);
+    });
+
+    it('declares its queue with no delivery limit on RabbitMQ 4, and still uses one that was declared before', async () => {
+      // The broker's greeting is made to name version 4.
+      const url = new URL(server.url);
+      const port = Number(url.port);
+      const proxy = createServer((socket) => {
+        const upstream = connectSocket(port, '127.0.0.1').on('error', () => socket.destroy());
+        socket.on('error', () => upstream.destroy()).pipe(upstream);
+        upstream.once('data', (greeting) => {
+          socket.write(greeting.toString('latin1').replace(/(versionS.{4})3/s, '$14'), 'latin1');
+          upstream.pipe(socket);
+        });
+      });
+      await once(proxy.listen(0, '127.0.0.1'), 'listening');
+      onTestFinished(() => void proxy.close());
+      url.port = String(proxy.address().port);
+
+      const channel = await broker.channel();
+      const { post } = await open(store);
+      await client.assertQueue('older', { arguments: { 'x-queue-type': 'quorum' } });
+      for (const queue of ['older', 'newer']) {
+        const { source, warnings } = await listen(post, broker, channel, 'to', { url: url.href, queue });
+        expect([source.connected, warnings]).toEqual([true, []]);
+      }
+      // RabbitMQ refuses to declare a queue again with other arguments.
+      await client.assertQueue('newer', { arguments: { 'x-queue-type': 'quorum', 'x-delivery-limit': -1 } });
     });
 
     it('sets its queue up again if that is deleted', async () => {

@@ -1,3 +1,4 @@
+import Database from 'better-sqlite3';
 import type { BatchHandler } from 'postrider';
 import { expect, onTestFinished, vi } from 'vitest';
 import { items, memoryLogger, open } from '../support/post.js';
@@ -67,6 +68,14 @@ export async function receiver(
 ) {
   const opened = await open(store, { queues: { in: { subscribe: '>' } }, ...options });
   return { ...opened, ...(await listen(opened.post, broker, channel, service, source)) };
+}
+
+/** Makes an SQLite store refuse every new message. Gives a function that mends it. */
+export function refuseWrites(database: string) {
+  const db = new Database(database);
+  onTestFinished(() => void db.close());
+  db.exec(`create trigger refuse before insert on postrider_messages begin select raise(abort, 'disk is full'); end`);
+  return () => db.exec('drop trigger refuse');
 }
 
 /** Waits for the error of the first try to relay a sender's only message. */

@@ -7,7 +7,7 @@ import { natsClient, natsProgram, startNats } from '../support/nats.js';
 import { installed, scratchFolder } from '../support/servers.js';
 import { onSqlite } from '../support/stores.js';
 import { consuming } from './consuming.js';
-import { type Broker, eventually, firstError, listen, receiver, sender, settled } from './mesh.js';
+import { type Broker, eventually, firstError, listen, receiver, refuseWrites, sender, settled } from './mesh.js';
 import { relaying } from './relaying.js';
 import { serving } from './serving.js';
 import { runShop } from './shop.js';
@@ -110,6 +110,37 @@ describe.skipIf(!installed(natsProgram, 'nats-server'))('NATS', () => {
       expect(other.warnings[0].error).toMatch(/takes s\d+\.>, not s\d+\.order\.\*/);
     });
 
+    it.each([
+      [{ max_deliver: 3 }, /after 3 deliveries.*max_deliver to -1/],
+      [{ max_deliver: 3, backoff: [SECOND, SECOND] }, /max_deliver to -1/],
+      [{ headers_only: true }, /without headers_only/],
+      [{ inactive_threshold: 600 * SECOND }, /no inactive_threshold/],
+    ])('takes nothing through a consumer with %o', async (config, reason) => {
+      const stream = `risky${++streams}`;
+      await client.manager.streams.add({ name: stream, subjects: [`${stream}.>`], retention: 'interest' });
+      await client.manager.consumers.add(stream, { durable_name: 'to', ack_policy: 'explicit', ...config });
+      await client.jetstream.publish(`${stream}.a`, '1');
+      const options = { source: { stream, subscribe: undefined } };
+      const { source, warnings } = await receiver(store, broker, await broker.channel(), 'to', options);
+      expect([source.connected, warnings[0]?.error]).toEqual([false, expect.stringMatching(reason)]);
+      expect((await client.manager.consumers.info(stream, 'to')).num_pending).toBe(1);
+    });
+
+    it('takes each message once, though ack_wait passes again and again while the store refuses writes', async () => {
+      const channel = await broker.channel();
+      await client.manager.consumers.update(`s${streams}`, 'to', { ack_wait: SECOND / 10 });
+      const { post, database } = await receiver(store, broker, channel, 'to');
+      const mend = refuseWrites(database);
+      for (let n = 0; n < 10; n++) await channel.send('a', String(n));
+      await eventually(async () => {
+        const { delivered } = await client.manager.consumers.info(`s${streams}`, 'to');
+        expect(delivered.consumer_seq).toBeGreaterThan(50);
+      });
+      mend();
+      await eventually(async () => expect(await channel.owed('to')).toBe(0));
+      await settled(post, { queue: 'in' }, 10);
+    });
+
     it('signs in with the credentials in its URL', async () => {
       const guarded = await startNats(1, ['--user', 'shop', '--pass', 'p@ss/word']);
       onTestFinished(() => guarded.destroy());
@@ -125,7 +156,7 @@ describe.skipIf(!installed(natsProgram, 'nats-server'))('NATS', () => {
       onTestFinished(() => cluster.destroy());
       const { connection, manager } = await natsClient(cluster.urls);
       onTestFinished(() => connection.close());
-      // A short window leaves the copies from a killed relay for the inbox to catch.
+      // A short window leaves the copies from a killed relay for the receiving store to catch.
       const stream = { name: 'SHOP', subjects: ['shop.>'], num_replicas: 3, duplicate_window: SECOND / 5 };
       await eventually(() => manager.streams.add(stream));
       for (const [durable_name, subject] of Object.entries({ payments: 'placed', warehouse: 'paid' })) {

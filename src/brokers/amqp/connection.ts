@@ -1,7 +1,8 @@
 import type * as Amqplib from 'amqplib';
 import { z } from 'zod';
+import { clearTimeout, setTimeout } from '../../timers.js';
 import { loadClient } from '../client.js';
-import { briefly } from '../farewell.js';
+import { waitBriefly } from '../closing.js';
 import { type ConnectionSettings, urls } from '../options.js';
 
 /** The most bytes in a routing key, or in the name of an exchange or a queue. */
@@ -19,11 +20,11 @@ export interface Session {
   channel: Amqplib.ConfirmChannel;
   /** Aborts with the cause when the session ends. */
   ended: AbortSignal;
-  /** Takes leave, and destroys the socket if the broker is slow to answer. It never rejects. */
+  /** Closes in order, and destroys the socket if the broker is slow to answer. It never rejects. */
   close(): Promise<void>;
 }
 
-type Prepare = (channel: Amqplib.Channel) => Promise<unknown>;
+type Prepare = (channel: Amqplib.Channel, connection: Amqplib.ChannelModel) => Promise<unknown>;
 
 /** Connects to the first server that answers, and runs `prepare` within the same deadline. */
 export async function connect(client: Client, settings: ConnectionSettings, prepare?: Prepare): Promise<Session> {
@@ -48,23 +49,23 @@ async function connectTo(
   if (!server.searchParams.has('heartbeat')) server.searchParams.set('heartbeat', String(Math.ceil(timeout / 1000)));
   const controller = new AbortController();
   const ended = controller.signal;
-  const hangUp = (cause: unknown = new Error('The connection was closed')): void => controller.abort(cause);
-  const timer = setTimeout(() => hangUp(new Error(`No answer within ${timeout} ms`)), timeout);
+  const disconnect = (cause: unknown = new Error('The connection was closed')): void => controller.abort(cause);
+  const timer = setTimeout(() => disconnect(new Error(`No answer within ${timeout} ms`)), timeout);
   const clientProperties = { connection_name: `postrider ${service}` };
   const socket = { noDelay: true, clientProperties, ...client, signal: ended };
   try {
     const connection = await amqp.connect(server.href, socket);
-    connection.on('error', hangUp).on('close', hangUp);
-    const channel = (await connection.createConfirmChannel()).on('error', hangUp);
-    await prepare?.(channel);
+    connection.on('error', disconnect).on('close', disconnect);
+    const channel = (await connection.createConfirmChannel()).on('error', disconnect);
+    await prepare?.(channel, connection);
     const close = async (): Promise<void> => {
-      // The channel goes first, or the connection's farewell could overtake its acknowledgements.
-      await briefly(channel.close().then(() => connection.close()));
-      hangUp();
+      // The channel goes first, or closing the connection could overtake its acknowledgements.
+      await waitBriefly(channel.close().then(() => connection.close()));
+      disconnect();
     };
     return { channel, ended, close };
   } catch (error) {
-    hangUp(error);
+    disconnect(error);
     throw ended.reason;
   } finally {
     clearTimeout(timer);

@@ -4,9 +4,9 @@ import { GiveUp, Outage } from '../../api/verdicts.js';
 import { brokerName } from '../addresses.js';
 import type { Envelope } from '../envelope.js';
 import type { Headers } from '../headers.js';
-import type { Link } from '../line.js';
 import { type RelayOptions, relayShape } from '../options.js';
 import { relay } from '../relay.js';
+import type { RelayConnection } from '../shared-connection.js';
 import { connect, LONGEST_NAME, loadAmqp, name, type Session, url } from './connection.js';
 
 /** The options of {@link amqp}. */
@@ -27,11 +27,12 @@ export const amqpOptions = options({ url, ...relayShape, exchange: name });
 export function amqp(options: AmqpOptions): BatchHandler {
   const given = check(amqpOptions, options, 'amqp()');
   const client = loadAmqp();
-  const dial = async (): Promise<Link> => new ConfirmedLink(await connect(client, given), given.exchange);
-  return relay({ ...given, place: `${brokerName(given.url)} ${given.exchange}` }, dial);
+  const open = async (): Promise<RelayConnection> =>
+    new ConfirmedConnection(await connect(client, given), given.exchange);
+  return relay({ ...given, place: `${brokerName(given.url)} ${given.exchange}` }, open);
 }
 
-class ConfirmedLink implements Link {
+class ConfirmedConnection implements RelayConnection {
   readonly #session: Session;
   readonly #exchange: string;
   /** RabbitMQ confirms a message that reached no queue too, but returns it first. These ids await that confirmation. */

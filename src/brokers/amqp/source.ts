@@ -4,12 +4,13 @@ import type { z } from 'zod';
 import { check, options } from '../../api/check.js';
 import type { QueueSet, Topics } from '../../api/topics.js';
 import type { Postrider } from '../../postrider.js';
-import { addressOf, brokerName } from '../addresses.js';
-import type { Incoming } from '../arrival.js';
-import { COMMIT_SIZE, type Feed } from '../intake.js';
+import { brokerName } from '../addresses.js';
+import { COMMIT_SIZE, type Subscription } from '../consumer.js';
 import { logger, type SourceOptions, sourceShape } from '../options.js';
+import type { BrokerMessage } from '../received.js';
 import { type Source, startSource } from '../source.js';
 import { type Client, connect, loadAmqp, name, url } from './connection.js';
+import { declare } from './declare.js';
 
 /** The options of {@link amqpSource}. */
 export interface AmqpSourceOptions extends SourceOptions {
@@ -43,37 +44,37 @@ export async function amqpSource<T extends Topics, Q extends QueueSet>(
   const settings = { ...checked, queue: checked.queue ?? checked.service };
   const client = loadAmqp();
   const name = `${brokerName(settings.url)} ${settings.queue}`;
-  return startSource(post, { ...settings, name }, () => subscribe(client, settings));
+  return startSource(post, { ...settings, name }, (checkStore) => subscribe(client, settings, checkStore));
 }
 
-async function subscribe(client: Client, settings: Settings): Promise<Feed> {
+async function subscribe(client: Client, settings: Settings, checkStore: () => Promise<void>): Promise<Subscription> {
   const broker = brokerName(settings.url);
+  const session = await connect(client, settings, (channel, connection) => declare(channel, connection, settings));
+  const { channel, ended, close } = session;
   const messages = new PassThrough({ objectMode: true });
   const end = (): void => void messages.end();
-  const { ended, close } = await connect(client, settings, async (channel) => {
-    await declare(channel, settings);
+  try {
+    // A quorum queue drops a message that has been given back too often, and AMQP cannot ask for that limit. So a
+    // source takes nothing that an earlier one may have given back, or may be about to, until it can store it.
+    const { messageCount, consumerCount } = await channel.checkQueue(settings.queue);
+    if (messageCount + consumerCount > 0) await checkStore();
     await channel.prefetch(2 * COMMIT_SIZE);
     await channel.consume(settings.queue, (message) => {
       // The broker sends nothing in place of a message when it has cancelled the subscription.
       if (!message) end();
       else if (messages.writable) messages.write(read(message, broker, channel));
     });
-  });
-  ended.throwIfAborted();
+    ended.throwIfAborted();
+  } catch (error) {
+    const cause = ended.reason ?? error;
+    await close();
+    throw cause;
+  }
   ended.addEventListener('abort', () => messages.destroy(ended.reason));
   return { messages, end, close };
 }
 
-async function declare(channel: Channel, { queue, exchange, subscribe, prefix }: Settings): Promise<void> {
-  if (!subscribe || !exchange) return;
-  await channel.assertQueue(queue, { durable: true, arguments: { 'x-queue-type': 'quorum' } });
-  for (const pattern of subscribe) {
-    // RabbitMQ's # also matches no level at all.
-    await channel.bindQueue(queue, exchange, addressOf(pattern, prefix).replace('>', '*.#'));
-  }
-}
-
-function read(message: ConsumeMessage, broker: string, channel: Channel): Incoming {
+function read(message: ConsumeMessage, broker: string, channel: Channel): BrokerMessage {
   const { fields, properties, content } = message;
   const given = { 'correlation-id': properties.correlationId, 'reply-to': properties.replyTo, ...properties.headers };
   const present = Object.entries(given).filter(([, value]) => value !== undefined);

@@ -3,9 +3,9 @@ import { check, options } from '../../api/check.js';
 import type { BatchHandler } from '../../api/delivery.js';
 import { GiveUp, Outage } from '../../api/verdicts.js';
 import { brokerName } from '../addresses.js';
-import type { Link } from '../line.js';
 import { type RelayOptions, relayShape } from '../options.js';
 import { relay } from '../relay.js';
+import type { RelayConnection } from '../shared-connection.js';
 import { type Client, connect, loadNats, serverShape } from './connection.js';
 
 /** The options of {@link nats}. */
@@ -26,11 +26,12 @@ export const natsOptions = options({ ...serverShape, ...relayShape });
 export function nats(options: NatsOptions): BatchHandler {
   const given = check(natsOptions, options, 'nats()');
   const client = loadNats();
-  const dial = async (): Promise<Link> => linkOver(client, await connect(client, given), given.timeout);
-  return relay({ ...given, place: brokerName(given.url) }, dial);
+  const open = async (): Promise<RelayConnection> =>
+    relayConnection(client, await connect(client, given), given.timeout);
+  return relay({ ...given, place: brokerName(given.url) }, open);
 }
 
-function linkOver(client: Client, connection: NatsConnection, timeout: number): Link {
+function relayConnection(client: Client, connection: NatsConnection, timeout: number): RelayConnection {
   const jetstream = client.jetstream(connection, { timeout });
   return {
     get lost() {

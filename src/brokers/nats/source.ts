@@ -1,13 +1,13 @@
-import type { Consumer, JetStreamClient, JsMsg } from '@nats-io/jetstream';
+import type { Consumer, ConsumerConfig, JetStreamClient, JsMsg } from '@nats-io/jetstream';
 import { z } from 'zod';
 import { check, options } from '../../api/check.js';
 import type { QueueSet, Topics } from '../../api/topics.js';
 import type { Postrider } from '../../postrider.js';
 import { addressOf, brokerName } from '../addresses.js';
-import type { Incoming } from '../arrival.js';
-import { briefly } from '../farewell.js';
-import { COMMIT_SIZE, type Feed } from '../intake.js';
+import { waitBriefly } from '../closing.js';
+import { COMMIT_SIZE, type Subscription } from '../consumer.js';
 import { logger, type SourceOptions, sourceShape } from '../options.js';
+import type { BrokerMessage } from '../received.js';
 import { type Source, startSource } from '../source.js';
 import { type Client, connect, loadNats, serverShape } from './connection.js';
 
@@ -50,11 +50,11 @@ export async function natsSource<T extends Topics, Q extends QueueSet>(
   return startSource(post, { ...settings, name }, () => subscribe(client, settings));
 }
 
-async function subscribe(client: Client, settings: Settings): Promise<Feed> {
+async function subscribe(client: Client, settings: Settings): Promise<Subscription> {
   const { timeout } = settings;
   const connection = await connect(client, settings);
   const close = async (): Promise<void> => {
-    await briefly(connection.flush());
+    await waitBriefly(connection.flush());
     void connection.close().catch(() => {});
   };
   try {
@@ -83,10 +83,10 @@ async function consumerOf(client: Client, jetstream: JetStreamClient, settings: 
     });
     return jetstream.consumers.get(stream, name);
   });
-  const { ack_policy, filter_subject, filter_subjects } = (await consumer.info(true)).config;
-  if (ack_policy !== 'explicit') {
-    throw new Error(`The consumer ${name} could lose messages. Create it with the ack policy "explicit".`);
-  }
+  const { config } = await consumer.info(true);
+  const risk = await riskOfLoss(jetstream, stream, config);
+  if (risk) throw new Error(`The consumer ${name} could lose messages. ${risk}`);
+  const { filter_subject, filter_subjects } = config;
   // The filter is not changed from here, since NATS 2.9.10 then skips the messages that a new wildcard matches.
   const filter = String(filter_subjects?.toSorted() ?? (filter_subject || '>'));
   if (subjects && filter !== String(subjects)) {
@@ -95,7 +95,20 @@ async function consumerOf(client: Client, jetstream: JetStreamClient, settings: 
   return consumer;
 }
 
-async function* read(messages: AsyncIterable<JsMsg>, place: string): AsyncIterable<Incoming> {
+/** Says how a consumer could lose messages, and what to change. */
+async function riskOfLoss(jetstream: JetStreamClient, stream: string, config: ConsumerConfig): Promise<string | null> {
+  const { ack_policy, max_deliver = -1, headers_only, inactive_threshold } = config;
+  if (ack_policy !== 'explicit') return 'Create it with the ack policy "explicit".';
+  // While the store is away, each ack_wait that passes uses up a delivery.
+  if (max_deliver > 0) return `It drops one after ${max_deliver} deliveries. Set its max_deliver to -1.`;
+  if (headers_only) return 'It delivers no bodies. Create it without headers_only.';
+  if (!inactive_threshold) return null;
+  const { retention } = (await (await jetstream.streams.get(stream)).info(true)).config;
+  if (retention !== 'interest') return null;
+  return 'It is deleted when idle, and its stream then drops its messages. Create it durable, with no inactive_threshold.';
+}
+
+async function* read(messages: AsyncIterable<JsMsg>, place: string): AsyncIterable<BrokerMessage> {
   for await (const message of messages) {
     const { data, subject } = message;
     const headers = Object.fromEntries(

@@ -1,50 +1,53 @@
 import { Writable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { callbackify } from 'node:util';
 import { Log, type Logger, stderrLogger } from '../log.js';
 import { describe } from '../policy/text.js';
-import { arrivalOf, type Incoming, isEcho, type Reading } from './arrival.js';
-import type { Inbox } from './inbox.js';
+import { sleep } from '../timers.js';
+import { type BrokerMessage, isEcho, type ReadOptions, receive } from './received.js';
+import type { MessageWriter } from './writer.js';
 
 /** The most messages that wait for one commit. */
 export const COMMIT_SIZE = 500;
 
 /** One connection's subscription. */
-export interface Feed {
+export interface Subscription {
   /** Ends or throws when the connection is lost. */
-  messages: AsyncIterable<Incoming>;
+  messages: AsyncIterable<BrokerMessage>;
   /** Ends `messages`, and leaves the connection open for acknowledgements. */
   end(): void;
-  /** Hangs up, after passing on the acknowledgements if it can. It never rejects. */
+  /** Disconnects, after passing on the acknowledgements if it can. It never rejects. */
   close(): Promise<void>;
 }
 
-export interface Settings extends Reading {
+/** Subscribes. It may first call `checkStore`, which rejects unless the store takes writes. */
+export type Subscribe = (checkStore: () => Promise<void>) => Promise<Subscription>;
+
+export interface Settings extends ReadOptions {
   /** What the log calls it. */
   name: string;
   logger?: Logger | undefined;
 }
 
-/** Moves messages from one feed after another into the inbox. */
-export class Intake {
-  readonly #inbox: Inbox;
+/** Moves messages from one subscription after another into the store. */
+export class Consumer {
+  readonly #writer: MessageWriter;
   readonly #settings: Settings;
-  readonly #subscribe: () => Promise<Feed>;
+  readonly #subscribe: Subscribe;
   readonly #log: Log;
   readonly #stopping = new AbortController();
-  #feed: Feed | undefined;
+  #subscription: Subscription | undefined;
   #running: Promise<void> | undefined;
 
-  constructor(inbox: Inbox, settings: Settings, subscribe: () => Promise<Feed>) {
-    this.#inbox = inbox;
+  constructor(writer: MessageWriter, settings: Settings, subscribe: Subscribe) {
+    this.#writer = writer;
     this.#settings = settings;
     this.#subscribe = subscribe;
     this.#log = new Log(settings.logger ?? stderrLogger);
   }
 
   get connected(): boolean {
-    return this.#feed !== undefined;
+    return this.#subscription !== undefined;
   }
 
   start(): Promise<void> {
@@ -55,7 +58,7 @@ export class Intake {
 
   async stop(): Promise<void> {
     this.#stopping.abort();
-    this.#feed?.end();
+    this.#subscription?.end();
     await this.#running;
     this.#log.flush();
   }
@@ -63,11 +66,11 @@ export class Intake {
   async #run(tried: () => void): Promise<void> {
     for (let failures = 0; !this.#stopping.signal.aborted; failures++) {
       try {
-        const feed = await this.#subscribe();
+        const subscription = await this.#subscribe(() => this.#writer.check());
         if (failures > 0) this.#log.write('info', { source: this.#settings.name }, 'The source is subscribed again');
         failures = 0;
         tried();
-        await this.#consume(feed);
+        await this.#consume(subscription);
         throw new Error('The connection was closed');
       } catch (error) {
         tried();
@@ -76,31 +79,31 @@ export class Intake {
     }
   }
 
-  async #consume(feed: Feed): Promise<void> {
-    this.#feed = feed;
-    if (this.#stopping.signal.aborted) feed.end();
+  async #consume(subscription: Subscription): Promise<void> {
+    this.#subscription = subscription;
+    if (this.#stopping.signal.aborted) subscription.end();
     let committing: Promise<void> | undefined;
-    // A stream gathers what arrives during one commit for the next, and holds the feed back when that is enough.
-    const writev = callbackify((gathered: { chunk: Incoming }[]) => {
+    // A stream gathers what arrives during one commit for the next, and stops reading when that is enough.
+    const writev = callbackify((gathered: { chunk: BrokerMessage }[]) => {
       committing = this.#commit(gathered.map(({ chunk }) => chunk));
       return committing;
     });
     try {
-      await pipeline(feed.messages, new Writable({ objectMode: true, highWaterMark: COMMIT_SIZE, writev }));
+      await pipeline(subscription.messages, new Writable({ objectMode: true, highWaterMark: COMMIT_SIZE, writev }));
     } finally {
-      this.#feed = undefined;
+      this.#subscription = undefined;
       await Promise.allSettled([committing]);
-      await feed.close();
+      await subscription.close();
     }
   }
 
   /** While the store is away the messages are held, since giving them back would reorder them and count against them. */
-  async #commit(messages: Incoming[]): Promise<void> {
+  async #commit(messages: BrokerMessage[]): Promise<void> {
     const fresh = messages.filter((message) => !isEcho(message, this.#settings.service));
-    const arrivals = fresh.map((message) => arrivalOf(message, this.#settings));
+    const received = fresh.map((message) => receive(message, this.#settings));
     for (let failures = 0; ; failures++) {
       try {
-        await this.#inbox.store(arrivals);
+        await this.#writer.store(received);
         break;
       } catch (error) {
         await this.#backOff('The source cannot store its messages, and will try again', error, failures);

@@ -8,7 +8,7 @@ import { type Headers, ID, KEY, SOURCE, TENANT, TOPIC, unescapeValue, unpack, VI
 import type { SourceOptions } from './options.js';
 
 /** A message as a broker hands it over. */
-export interface Incoming {
+export interface BrokerMessage {
   /** The broker's id for it, if it has one. */
   id: string | undefined;
   /** The broker, and on RabbitMQ the exchange. */
@@ -20,7 +20,7 @@ export interface Incoming {
 }
 
 /** What is known of a message before anything that can fail has been tried. */
-export interface Arrival {
+export interface ReceivedMessage {
   id: string;
   source: string;
   topic: string;
@@ -31,22 +31,22 @@ export interface Arrival {
   body: Buffer;
 }
 
-export type Reading = Pick<SourceOptions, 'service' | 'prefix' | 'topic' | 'tenantHeader' | 'keyHeader'>;
+export type ReadOptions = Pick<SourceOptions, 'service' | 'prefix' | 'topic' | 'tenantHeader' | 'keyHeader'>;
 
 /** Whether this service has relayed the message, and so has it already. */
-export function isEcho({ headers }: Incoming, service: string): boolean {
+export function isEcho({ headers }: BrokerMessage, service: string): boolean {
   return headers[VIA]?.split(',').includes(service) ?? false;
 }
 
-export function arrivalOf({ id, place, address, headers, body }: Incoming, reading: Reading): Arrival {
+export function receive({ id, place, address, headers, body }: BrokerMessage, options: ReadOptions): ReceivedMessage {
   const field = (own: string, foreign?: string): string | undefined =>
     unescapeValue(headers[own] ?? '') || (foreign && headers[foreign]) || undefined;
   return {
     id: storable(field(ID) ?? (id || randomUUID())),
     source: `${place} ${address}`,
-    topic: reading.topic ?? topicOf(address, reading.prefix),
-    tenant: field(TENANT, reading.tenantHeader),
-    key: field(KEY, reading.keyHeader),
+    topic: options.topic ?? topicOf(address, options.prefix),
+    tenant: field(TENANT, options.tenantHeader),
+    key: field(KEY, options.keyHeader),
     headers,
     body,
   };
@@ -58,7 +58,7 @@ function storable(id: string): string {
 }
 
 /** The message to publish. Throws `PostriderError` if there is none to be read. */
-export function messageOf({ id, source, topic, tenant, key, headers: wire, body }: Arrival): Message {
+export function messageOf({ id, source, topic, tenant, key, headers: wire, body }: ReceivedMessage): Message {
   if (!isUtf8(body)) throw new PostriderError('INVALID_DATA', 'The body is not UTF-8 text, and so not JSON.');
   let headers: Record<string, string>;
   try {
