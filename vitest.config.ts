@@ -8,6 +8,8 @@ export default defineConfig({
     maxWorkers: 3,
     // Node loads the built package itself, as it does for users, and far quicker than a transform would.
     server: { deps: { external: [/\/dist\//] } },
+    // Tests look for secrets in the store. Those about encryption give keys of their own.
+    env: { POSTRIDER_SECRET_KEYS: 'none' },
     testTimeout: 60_000,
     hookTimeout: 60_000,
   },

@@ -29,8 +29,8 @@ export const DECKS: Record<StoreKind, FaultKind[]> = {
   postgres: ['kill', 'kill', 'pause', 'crash', 'cut', 'lost reply', 'swallow', 'failover'],
 };
 
-const WORKER_REQUESTS = ['.claim(', '.settle(', 'commit'];
-const PUBLISHER_REQUESTS = ['.append', 'commit'];
+const WORKER_REQUESTS = ['_claim(', '_settle(', 'commit'];
+const PUBLISHER_REQUESTS = ['_append', 'commit'];
 
 function lengthOf(kind: FaultKind, random: Random): number {
   if (kind === 'kill' || kind === 'crash') return random.between(0, 3000);

@@ -1,8 +1,11 @@
 import type { Clock } from './clock.js';
+import type { CapturedContext } from './context.js';
+import type { DatabaseTime } from './database-time.js';
 import type { Emitter } from './events.js';
 import type { Log } from './log.js';
 import type { Schemas } from './publishing/schemas.js';
 import type { Catalog } from './queues/catalog.js';
+import type { QueueOptions } from './queues/options.js';
 import type { Vault } from './secrets.js';
 import type { Store } from './store/store.js';
 import type { Telemetry } from './telemetry.js';
@@ -12,12 +15,18 @@ export interface Engine {
   readonly store: Store;
   readonly catalog: Catalog;
   readonly schemas: Schemas;
+  /** The queues in the `queues` option. */
+  readonly declared: ReadonlyMap<string, QueueOptions>;
   readonly vault: Vault;
   readonly clock: Clock;
+  readonly time: DatabaseTime;
+  /** The context in which `open` was called. */
+  readonly context: CapturedContext;
   readonly log: Log;
   readonly events: Emitter;
   readonly telemetry: Telemetry;
-  readonly keep: number;
+  /** The `keep` option, if it was given. */
+  readonly keep: number | undefined;
   readonly idempotencyWindow: number;
   /** Throws once `close` has finished with the workers. */
   assertOpen(): void;

@@ -1,4 +1,5 @@
 import { unknownName } from './api/check.js';
+import type { CapturedContext } from './context.js';
 import { isError, PostriderError } from './errors.js';
 import type { Log } from './log.js';
 import { describe, presentable } from './policy/text.js';
@@ -15,6 +16,8 @@ export interface DeliveryEvent {
   attempt: number;
   /** The error as the history keeps it. */
   error: string | undefined;
+  /** For `failed` and `dead`: what the handler threw, as it was. It is not enumerable if it could quote a secret. */
+  cause?: unknown;
 }
 
 /** What `post.on` can listen to. Each is raised in the process where it happened. */
@@ -32,6 +35,7 @@ type Listener<Name extends keyof Events> = (event: Events[Name]) => unknown;
 
 export class Emitter {
   readonly #log: Log;
+  readonly #context: CapturedContext;
   readonly #listeners: { [Name in keyof Events]: Set<Listener<Name>> } = {
     delivered: new Set(),
     failed: new Set(),
@@ -40,7 +44,8 @@ export class Emitter {
     error: new Set(),
   };
 
-  constructor(log: Log) {
+  constructor(log: Log, context: CapturedContext) {
+    this.#context = context;
     this.#log = log;
   }
 
@@ -64,7 +69,7 @@ export class Emitter {
   emit<Name extends keyof Events>(name: Name, event: Events[Name]): void {
     for (const listener of [...this.#listeners[name]]) {
       try {
-        const result = listener(event);
+        const result = this.#context.run(() => listener(event));
         if (result instanceof Promise) result.catch((error) => this.#complain(name, error));
       } catch (error) {
         this.#complain(name, error);

@@ -1,3 +1,4 @@
+import { CapturedContext } from './context.js';
 import { clearTimeout, setTimeout } from './timers.js';
 
 /** A logger in pino's shape. */
@@ -23,17 +24,24 @@ export const stderrLogger: Logger = { info: toStderr('info'), warn: toStderr('wa
 /** Passes lines to a logger, summarising floods. A logger that throws harms nothing. */
 export class Log {
   readonly #logger: Logger;
+  readonly #context: CapturedContext;
   readonly #written = new Map<string, number>();
   readonly #withheld = new Map<string, { level: Level; count: number }>();
   #total = 0;
   #timer: NodeJS.Timeout | undefined;
 
-  constructor(logger: Logger) {
+  constructor(logger: Logger, context: CapturedContext = new CapturedContext()) {
+    this.#context = context;
     this.#logger = logger;
   }
 
-  /** `message` is fixed text, and what varies goes in `fields`. */
-  write(level: Level, fields: { queue?: string; [name: string]: unknown }, message: string): void {
+  /** `message` is fixed text, and what varies goes in `fields`. `costly` adds fields only if the line is written. */
+  write(
+    level: Level,
+    fields: { queue?: string; [name: string]: unknown },
+    message: string,
+    costly?: () => object,
+  ): void {
     this.#timer ??= setTimeout(() => this.flush(), WINDOW).unref();
     const kind = `${message} ${fields.queue}`;
     const written = this.#written.get(kind) ?? 0;
@@ -42,7 +50,7 @@ export class Log {
       this.#written.set(kind, written + 1);
       this.#total++;
       if (first) this.#withheld.set(message, { level, count: 0 });
-      this.#pass(level, fields, message);
+      this.#pass(level, { ...fields, ...costly?.() }, message);
     } else {
       this.#withheld.get(message)!.count++;
     }
@@ -61,7 +69,7 @@ export class Log {
 
   #pass(level: Level, fields: object, message: string): void {
     try {
-      const result: unknown = this.#logger[level](fields, message);
+      const result: unknown = this.#context.run(() => this.#logger[level](fields, message));
       if (result instanceof Promise) result.catch(() => {});
     } catch {
       // There is nowhere left to report it.

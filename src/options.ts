@@ -1,10 +1,11 @@
 import { z } from 'zod';
-import { duration, identifier, options, positiveDuration } from './api/check.js';
+import { check, duration, identifier, options, positiveDuration } from './api/check.js';
 import type { Exact, QueueSet, TopicOf, Topics } from './api/topics.js';
 import type { Clock } from './clock.js';
 import type { Logger } from './log.js';
 import type { Duration } from './policy/duration.js';
 import type { ScheduleOptions } from './publishing/timetable.js';
+import { MAKE_A_KEY } from './secrets.js';
 import type { Database } from './store/open.js';
 
 /** The options of `Postrider.open`. */
@@ -19,13 +20,16 @@ export interface OpenOptions<T extends Topics = Topics, Q extends QueueSet = Que
   queues?: Exact<Q>;
   /** The schema of each topic or pattern. With it, no other topic can be published. */
   topics?: T;
-  /** Random strings of 32 characters or more. The first encrypts secrets, and all decrypt. */
-  secretKeys?: readonly (string | Uint8Array)[];
+  /**
+   * Random strings of 32 characters or more. The first encrypts secrets, and all decrypt. Default: those in
+   * `POSTRIDER_SECRET_KEYS`, separated by commas. On PostgreSQL secrets need a key, unless this is `'none'`.
+   */
+  secretKeys?: readonly (string | Uint8Array)[] | 'none';
   /** Messages to publish on cron schedules, by name. */
   schedules?: Record<string, ScheduleOptions<NoInfer<TopicOf<T>>>>;
   /** False only checks the schema. Default true. */
   migrate?: boolean;
-  /** How long ended deliveries stay listed. Dead ones stay until they are redriven or discarded. Default `'7d'`. */
+  /** The `keep` of the queues that this process declares or defines, and of those that have none. Default `'7d'`. */
   keep?: Duration;
   /** How long an `idempotencyKey` is remembered. Default `'24h'`. */
   idempotencyWindow?: Duration;
@@ -46,8 +50,23 @@ function isDatabase(value: unknown): boolean {
 
 const secretKey = z.custom<string | Uint8Array>(
   (key) => (typeof key === 'string' || key instanceof Uint8Array) && key.length >= 32,
-  'A key must be random, and at least 32 characters or bytes long. "openssl rand -base64 32" makes one.',
+  `A key must be random, and at least 32 characters or bytes long. ${MAKE_A_KEY}`,
 );
+
+const keyList = z.array(secretKey, "Expected a list of keys, or 'none'.").min(1);
+
+/** Not a union, which would hide what is wrong with a key. */
+const secretKeys = z.custom<NonNullable<OpenOptions['secretKeys']>>().superRefine((given, context) => {
+  const issues = given === 'none' ? [] : (keyList.safeParse(given).error?.issues ?? []);
+  for (const { message, path } of issues) context.addIssue({ code: 'custom', message, path });
+});
+
+export function keysFromEnvironment(): OpenOptions['secretKeys'] {
+  const text = process.env.POSTRIDER_SECRET_KEYS?.trim();
+  if (!text) return undefined;
+  const keys = text.split(',').map((key) => key.trim());
+  return check(secretKeys, text === 'none' ? text : keys.filter(Boolean), 'POSTRIDER_SECRET_KEYS');
+}
 
 const scheduleOptions = options({
   cron: z.string(),
@@ -76,7 +95,7 @@ export const openOptions = options({
   topics: z
     .record(z.string(), having<Topics[string]>(['~standard'], 'Expected a Standard Schema, such as one from Zod.'))
     .default({}),
-  secretKeys: z.array(secretKey).min(1).default([]),
+  secretKeys: secretKeys.optional(),
   schedules: z
     .record(
       z.string().regex(/^[^\p{C}]{1,100}$/u, 'Expected a name of 1 to 100 printable characters.'),
@@ -85,7 +104,7 @@ export const openOptions = options({
     .default({}),
   maxConnections: z.int().min(1).optional(),
   migrate: z.boolean().default(true),
-  keep: duration.prefault('7d'),
+  keep: duration.optional(),
   idempotencyWindow: positiveDuration.prefault('24h'),
   logger: having<Logger>(['info', 'warn', 'error'], 'Expected a logger with info, warn and error methods.').optional(),
   clock: having<Clock>(['stored'], 'Expected a TestClock from postrider/testing.').optional(),

@@ -1,22 +1,29 @@
 import { z } from 'zod';
-import { checkQueue, define } from './admin/definitions.js';
+import { Declarations } from './admin/declarations.js';
+import { checkQueue } from './admin/definitions.js';
 import { Deliveries } from './admin/deliveries.js';
 import { EndpointQueues } from './admin/endpoint-queues.js';
 import { Queues } from './admin/queues.js';
 import { Statistics } from './admin/statistics.js';
+import { Tenants } from './admin/tenants.js';
 import { check, options, positiveDuration } from './api/check.js';
-import type { DataOf, Handlers, QueueSet, TopicOf, Topics } from './api/topics.js';
+import type { Delivery } from './api/delivery.js';
+import type { DataOf, DeliveryOf, Handlers, QueueSet, TopicOf, Topics } from './api/topics.js';
 import type { InTransaction, Transaction } from './api/transaction.js';
 import { realClock } from './clock.js';
+import { CapturedContext } from './context.js';
+import { DatabaseTime } from './database-time.js';
+import { queuesMissingKeys } from './delivering/keys.js';
 import type { Engine } from './engine.js';
 import { PostriderError } from './errors.js';
 import { Emitter, type Events } from './events.js';
 import { Log, stderrLogger } from './log.js';
-import { type OpenOptions, openOptions } from './options.js';
+import { keysFromEnvironment, type OpenOptions, openOptions } from './options.js';
 import type { Duration } from './policy/duration.js';
-import type { MessageOptions } from './publishing/draft.js';
+import { type MessageOptions, plainDraft } from './publishing/draft.js';
 import { messageCheck } from './publishing/dry-run.js';
 import { Publisher } from './publishing/publisher.js';
+import { route } from './publishing/routing.js';
 import { Schedule } from './publishing/schedule.js';
 import { Schemas } from './publishing/schemas.js';
 import { timetable } from './publishing/timetable.js';
@@ -24,11 +31,12 @@ import type { Published } from './publishing/write.js';
 import { Pull } from './pull/pull.js';
 import { Catalog } from './queues/catalog.js';
 import { Vault } from './secrets.js';
-import { openStore } from './store/open.js';
+import { isPostgres, openStore } from './store/open.js';
+import type { StoreOptions } from './store/store.js';
 import { loadTelemetry } from './telemetry.js';
 import { performance, sleep } from './timers.js';
-import { Dispatcher } from './worker/dispatcher.js';
-import { checkHandlers } from './worker/outlets.js';
+import { HandlerTable } from './worker/handlers.js';
+import { Lifecycle } from './worker/lifecycle.js';
 import { type StopOptions, stopOptions, Worker, type WorkOptions, workOptions } from './worker/worker.js';
 
 /** The options of `publish`. */
@@ -41,8 +49,17 @@ export interface PublishOptions<Tx = Transaction> extends MessageOptions {
 export type Message<T extends Topics = Topics> = MessageOptions &
   { [Topic in TopicOf<T>]: { topic: Topic; data: DataOf<T, Topic> } }[TopicOf<T>];
 
+/** The options of `publishMany`. */
+export interface PublishManyOptions<T extends Topics = Topics, Tx = Transaction> {
+  /** The caller's open transaction. The messages exist if and only if it commits. */
+  tx?: Tx;
+  /** Published exactly once, in the commit that ends the last delivery of these messages, in whatever state. */
+  whenEnded?: Pick<MessageOptions, 'tenant' | 'key'> &
+    { [Topic in TopicOf<T>]: { topic: Topic; data?: DataOf<T, Topic> } }[TopicOf<T>];
+}
+
 /** The options of `runDue`. */
-export interface RunDueOptions extends WorkOptions {
+export interface RunDueOptions<D = Delivery> extends WorkOptions<D> {
   /** The most deliveries to attempt. */
   limit?: number;
   /** When to stop. Attempts that are still running then are aborted and given back. */
@@ -64,6 +81,8 @@ export class Postrider<T extends Topics = Topics, Q extends QueueSet = QueueSet>
   readonly queues: Queues;
   /** Looks at deliveries and mends them. */
   readonly deliveries: Deliveries;
+  /** Weights, limits and pauses for single tenants. */
+  readonly tenants: Tenants;
   /** Figures for operators. */
   readonly statistics: Statistics;
   /** Consumption without a worker. */
@@ -73,8 +92,9 @@ export class Postrider<T extends Topics = Topics, Q extends QueueSet = QueueSet>
   readonly #engine: Engine;
   readonly #ending = new AbortController();
   readonly #publisher: Publisher;
+  readonly #declarations: Declarations;
   readonly #schedules: Schedule[] = [];
-  readonly #dispatchers = new Set<Dispatcher>();
+  readonly #workers = new Set<Lifecycle>();
   #closing: Promise<void> | undefined;
   #closed = false;
 
@@ -84,6 +104,8 @@ export class Postrider<T extends Topics = Topics, Q extends QueueSet = QueueSet>
     this.queues = new Queues(this.#engine);
     this.forEndpoints = new EndpointQueues(this.#engine);
     this.deliveries = new Deliveries(this.#engine);
+    this.tenants = new Tenants(this.#engine);
+    this.#declarations = new Declarations(this.#engine);
     this.statistics = new Statistics(this.#engine, this.#schedules);
     this.pull = new Pull(this.#engine, this.#ending.signal);
   }
@@ -92,34 +114,55 @@ export class Postrider<T extends Topics = Topics, Q extends QueueSet = QueueSet>
   static async open<T extends Topics = Topics, const Q extends QueueSet = QueueSet>(
     options: OpenOptions<T, Q>,
   ): Promise<Postrider<T, Q>> {
+    const context = new CapturedContext();
     const checked = check(openOptions, options ?? {}, 'Postrider.open');
     const { database, schema, migrate, maxConnections, keep, idempotencyWindow, clock = realClock } = checked;
-    const queues = Object.entries(checked.queues);
-    for (const [name, queue] of queues) checkQueue(name, queue);
+    const keys = checked.secretKeys ?? keysFromEnvironment() ?? [];
+    const vault = new Vault(keys === 'none' ? [] : keys, keys === 'none' || !isPostgres(database));
+    const declared = new Map(Object.entries(checked.queues));
+    for (const [name, queue] of declared) {
+      checkQueue(name, queue);
+      if (queue.secrets) vault.requireKey(`Queue "${name}", which has secrets,`);
+    }
     const schemas = new Schemas(checked.topics);
     const schedules = await Promise.all(
       Object.entries(checked.schedules).map(([name, one]) => timetable(schemas, name, one)),
     );
-    const vault = new Vault(checked.secretKeys);
-    const log = new Log(checked.logger ?? stderrLogger);
+    const log = new Log(checked.logger ?? stderrLogger, context);
     const telemetry = await loadTelemetry();
 
-    const store = await openStore(database, { schema, migrate, maxConnections, now: () => clock.stored() });
-    const parts = {
+    const routeAnnouncement: StoreOptions['routeAnnouncement'] = (message, source) => {
+      catalog.refresh(source);
+      return route(catalog, [plainDraft(message)]);
+    };
+    const store = await openStore(database, {
+      schema,
+      migrate,
+      maxConnections,
+      now: () => clock.stored(),
+      routeAnnouncement,
+    });
+    const catalog = new Catalog(store, log);
+    const events = new Emitter(log, context);
+    const time = new DatabaseTime(clock);
+    const post = new Postrider<T, Q>({
       store,
-      catalog: new Catalog(store, log),
-      events: new Emitter(log),
+      catalog,
+      events,
       schemas,
+      declared,
       vault,
       clock,
+      time,
+      context,
       log,
       telemetry,
       keep,
       idempotencyWindow,
-    };
-    const post = new Postrider<T, Q>(parts);
+    });
     try {
-      await define(post.#engine, () => queues);
+      await post.#declarations.start();
+      await post.#reportMissingKeys();
       post.#schedules.push(...schedules.map((one) => new Schedule(post.#engine, post.#publisher, one)));
       for (const schedule of post.#schedules) await schedule.tick();
       return post;
@@ -142,9 +185,9 @@ export class Postrider<T extends Topics = Topics, Q extends QueueSet = QueueSet>
   /** Stores all of the messages or none. */
   publishMany<Tx extends Transaction | undefined = undefined>(
     messages: readonly Message<T>[],
-    options?: { tx?: Tx },
+    options?: PublishManyOptions<T, Tx>,
   ): InTransaction<Tx, Published[]>;
-  publishMany(messages: readonly Message<T>[], options?: { tx?: Transaction }): unknown {
+  publishMany(messages: readonly Message<T>[], options?: PublishManyOptions<T, Transaction | undefined>): unknown {
     return this.#publisher.publishMany(messages, options);
   }
 
@@ -154,21 +197,21 @@ export class Postrider<T extends Topics = Topics, Q extends QueueSet = QueueSet>
   }
 
   /** Starts a worker, which delivers each queue's messages to its handler at least once. */
-  work(handlers: Handlers<T, Q>, options: WorkOptions = {}): Worker {
-    const dispatcher = this.#dispatch(handlers, check(workOptions, options, 'work'), false);
-    return new Worker(dispatcher, () => this.#dispatchers.delete(dispatcher));
+  work(handlers: Handlers<T, Q>, options: WorkOptions<DeliveryOf<T>> = {}): Worker {
+    const worker = this.#startWorker(handlers, check(workOptions, options, 'work'), false);
+    return new Worker(worker, () => this.#workers.delete(worker));
   }
 
   /** Delivers what is due now, once, and gives the number delivered. For cron jobs and serverless functions. */
-  async runDue(handlers: Handlers<T, Q>, options: RunDueOptions = {}): Promise<number> {
-    const { limit, timeout, ...size } = check(runDueOptions, options, 'runDue');
-    const dispatcher = this.#dispatch(handlers, size, true);
+  async runDue(handlers: Handlers<T, Q>, options: RunDueOptions<DeliveryOf<T>> = {}): Promise<number> {
+    const { limit, timeout, ...settings } = check(runDueOptions, options, 'runDue');
+    const worker = this.#startWorker(handlers, settings, true);
     try {
-      await dispatcher.runOnce(limit, timeout, () => Promise.all(this.#schedules.map((schedule) => schedule.tick())));
+      await worker.runOnce(limit, timeout, () => Promise.all(this.#schedules.map((schedule) => schedule.tick())));
     } finally {
-      this.#dispatchers.delete(dispatcher);
+      this.#workers.delete(worker);
     }
-    return dispatcher.recorder.totals.delivered;
+    return worker.delivered;
   }
 
   /** Listens to what happens in this process. Gives a function that stops listening. */
@@ -184,7 +227,7 @@ export class Postrider<T extends Topics = Topics, Q extends QueueSet = QueueSet>
   /** Stops the workers, finishes pending publishes and closes Postrider's own connections. */
   async close(options: StopOptions = {}): Promise<void> {
     const { timeout } = check(stopOptions, options, 'close');
-    const stopped = Promise.all(Array.from(this.#dispatchers, (dispatcher) => dispatcher.stop(timeout)));
+    const stopped = Promise.all(Array.from(this.#workers, (worker) => worker.stop(timeout)));
     this.#closing ??= this.#close(stopped, performance.now() + timeout);
     return this.#closing;
   }
@@ -197,17 +240,32 @@ export class Postrider<T extends Topics = Topics, Q extends QueueSet = QueueSet>
     this.#closed = true;
     const patience = new AbortController();
     const timeUp = sleep(Math.max(deadline - performance.now(), LAST_PUBLISHES), undefined, patience);
-    await Promise.race([Promise.all([...ticks, this.#publisher.drain()]), timeUp]);
+    await Promise.race([
+      Promise.all([...ticks, this.#publisher.drain().then(() => this.#declarations.stop())]),
+      timeUp,
+    ]);
     patience.abort();
     await this.#engine.store.close();
     this.#engine.log.flush();
   }
 
-  #dispatch(handlers: unknown, size: z.output<typeof workOptions>, once: boolean): Dispatcher {
+  #startWorker(handlers: unknown, settings: z.output<typeof workOptions>, once: boolean): Lifecycle {
     this.#refuseIf(this.#closing !== undefined);
-    const dispatcher = new Dispatcher(this.#engine, checkHandlers(handlers), size, once);
-    this.#dispatchers.add(dispatcher);
-    return dispatcher;
+    const worker = new Lifecycle(this.#engine, new HandlerTable(handlers), { ...settings, once });
+    this.#workers.add(worker);
+    return worker;
+  }
+
+  /** A process with no key at all may only be looking or publishing, so it is told about its own queues alone. */
+  async #reportMissingKeys(): Promise<void> {
+    const { catalog, declared, vault, log } = this.#engine;
+    const queues = await queuesMissingKeys(
+      this.#engine,
+      catalog.all().filter(({ name }) => vault.hasKeys || declared.has(name)),
+    );
+    const message =
+      'secretKeys lacks a key that has encrypted secrets in the store, so this process cannot deliver them';
+    if (queues.length > 0) log.write('error', { queues: queues.slice(0, 10) }, message);
   }
 
   #refuseIf(closed: boolean): void {

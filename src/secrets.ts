@@ -1,4 +1,7 @@
-import { createCipheriv, createDecipheriv, hkdfSync, randomBytes } from 'node:crypto';
+import { createCipheriv, createDecipheriv, createHmac, hkdfSync, randomBytes } from 'node:crypto';
+import { PostriderError } from './errors.js';
+
+export const MAKE_A_KEY = '"openssl rand -base64 32" makes one.';
 
 const IV = 12;
 const TAG = 16;
@@ -7,13 +10,45 @@ const TAG = 16;
 export class Vault {
   readonly #keys: Map<string, Buffer>;
 
+  readonly #digestKey: Buffer | string;
+  readonly #mayStorePlain: boolean;
+
   /** The first key encrypts, and all decrypt. */
-  constructor(secretKeys: readonly (string | Uint8Array)[]) {
+  constructor(secretKeys: readonly (string | Uint8Array)[], mayStorePlain: boolean) {
+    this.#mayStorePlain = mayStorePlain;
     const derive = (key: string | Uint8Array, purpose: string, length: number): Buffer =>
       Buffer.from(hkdfSync('sha256', key, 'postrider', purpose, length));
     this.#keys = new Map(
       secretKeys.map((key) => [derive(key, 'id', 6).toString('hex'), derive(key, 'aes-256-gcm', 32)]),
     );
+    this.#digestKey = secretKeys[0] ? derive(secretKeys[0], 'fingerprint', 32) : '';
+  }
+
+  /** Refuses to go on if a secret would be stored in plain where erasing it would not be enough. `what` has the secret. */
+  requireKey(what: string): void {
+    if (this.hasKeys || this.#mayStorePlain) return;
+    throw new PostriderError(
+      'INVALID_OPTION',
+      `${what} needs secretKeys, because PostgreSQL keeps what is erased in its log and backups. Set POSTRIDER_SECRET_KEYS to a random key: ${MAKE_A_KEY} To store secrets unencrypted, set secretKeys to 'none'.`,
+    );
+  }
+
+  /** The id of the key that sealed this, if it is encrypted. */
+  static keyIdOf(sealed: string): string | undefined {
+    return sealed.startsWith('{') ? undefined : sealed.split('.', 1)[0];
+  }
+
+  get hasKeys(): boolean {
+    return this.#keys.size > 0;
+  }
+
+  has(keyId: string): boolean {
+    return this.#keys.has(keyId);
+  }
+
+  /** Tells whether two values are equal, without letting a reader of the database test guesses at them. */
+  fingerprint(value: object): string {
+    return createHmac('sha256', this.#digestKey).update(JSON.stringify(value)).digest('hex');
   }
 
   seal(value: object): string {

@@ -1,6 +1,6 @@
 import type * as Api from '@opentelemetry/api';
 import type { Delivery } from './api/delivery.js';
-import { Snooze } from './api/verdicts.js';
+import { Snooze, Throttled } from './api/verdicts.js';
 import { isError, PostriderError } from './errors.js';
 import type { Eventually } from './eventually.js';
 import { describe, presentable } from './policy/text.js';
@@ -137,10 +137,10 @@ class Tracing implements Telemetry {
   }
 }
 
-/** Nothing for a snooze, which is no failure. */
+/** Nothing for a snooze or a throttle, which is no failure. */
 function errorType(thrown: unknown): string | undefined {
   try {
-    if (thrown instanceof Snooze) return undefined;
+    if (thrown instanceof Snooze || thrown instanceof Throttled) return undefined;
     if (isError(thrown)) return thrown instanceof PostriderError ? thrown.code : String(thrown.name);
   } catch {
     // Even `instanceof` throws on a revoked proxy.

@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import fc from 'fast-check';
 import pg from 'pg';
 import { expect, onTestFinished, test } from 'vitest';
+import { FUNCTION_PREFIX } from '../dist/store/postgres/functions/index.js';
 import { events, items, open } from './support/post.js';
 import { onPostgres } from './support/stores.js';
 
@@ -44,7 +45,7 @@ const messageOptions = fc
   .record(
     {
       delay: duration,
-      at: fc.constantFrom('2040-01-01T00:00:00Z', '2040-06-01T12:30:00.123+05:30', 1000, 2_500_000_000_000),
+      at: fc.constantFrom('2040-01-01T00:00:00Z', '2040-06-01T12:30:00.123+05:30', 1e12, 2_500_000_000_000),
       ttl: duration,
       tenant,
       key: fc.constantFrom('k1', 'k2'),
@@ -217,7 +218,10 @@ onPostgres('postrider.publish', (store) => {
     await sql.query(`reset role; grant execute on function postrider.publish_json to ${role}; set role ${role}`);
     for (const n of [1, 2]) await publish(`'a', ${n}, '{"key": "k", "replace": true, "idempotencyKey": ${n}}'`);
     expect((await items(post)).map(({ state }) => state)).toEqual(['cancelled', 'waiting']);
-    for (const statement of ['table postrider.messages', `select postrider.cancel('{2}', '{1}', 0)`]) {
+    for (const statement of [
+      'table postrider.messages',
+      `select postrider.${FUNCTION_PREFIX}cancel('{2}', '{1}', 0)`,
+    ]) {
       await expect(sql.query(statement)).rejects.toThrow('permission denied');
     }
   });

@@ -25,7 +25,7 @@ const now = Date.now();
 
 function messages(first: number, last: number): string {
   return `with recursive ids(n) as (select cast(${first} as bigint) union all select n + 1 from ids where n < ${last})
-    insert into ${p}messages (id, published_at, due, rank, replaces, queues, topic, tenant, key, data)
+    insert into ${p}messages (id, published_at, due_at, priority_rank, replaces, queue_ids, topic, tenant, key, data)
     select n, ${now - MESSAGES} + n, ${now - MESSAGES} + n, 0, false, '${onPostgres ? '{1,2,3,4}' : '[1,2,3,4]'}',
       'order/paid', 'shop-' || (n % 100), 'order-' || n, '{"id":' || n || ',"email":"customer@example.com"}' from ids`;
 }
@@ -33,17 +33,17 @@ function messages(first: number, last: number): string {
 function deliveries(first: number, last: number): string {
   const rows = `from ${p}messages m cross join ${p}queues q where m.id between ${first} and ${last}`;
   if (first > LAST_ENDED) {
-    const [stage, due] = first > LAST_DUE ? [0, `${now} + (m.id - ${LAST_DUE}) * 1000`] : [1, 'due'];
-    return `insert into ${p}deliveries (message, queue, tenant, key, rank, due, stage${onPostgres ? ', size' : ''})
+    const [stage, due] = first > LAST_DUE ? [0, `${now} + (m.id - ${LAST_DUE}) * 1000`] : [1, 'due_at'];
+    return `insert into ${p}deliveries (message_id, queue_id, tenant, key, priority_rank, due_at, stage${onPostgres ? ', size_bytes' : ''})
       select m.id, q.id, m.tenant, key, 0, ${due}, ${stage}${onPostgres ? ', 50' : ''} ${rows}`;
   }
-  const ended = (state: string, trail: string, which: string) =>
-    `insert into ${p}ended (message, queue, state, due, ended_at, attempts, had_secret, trail)
-      select m.id, q.id, '${state}', due, due, 1, false, ${trail} ${rows} and m.id % 100 ${which}`;
-  const death = `'{"history":[{"at":' || due || ',"outcome":"dead","error":"Answered ' || (500 + m.id % 7) || '"}]}'`;
-  const receipts = `insert into ${p}receipts (bucket, ended_at, queue, had_secret, messages, dues)
-    select m.id >> 6, max(due), q.id, false, array_agg(m.id), array_agg(due) ${rows} and m.id % 100 > 0 group by 1, 3`;
-  return `${ended('dead', death, '= 0')}; ${onPostgres ? receipts : ended('delivered', 'null', '> 0')}`;
+  const ended = (state: string, log: string, which: string) =>
+    `insert into ${p}ended_deliveries (message_id, queue_id, state, due_at, ended_at, attempts, had_secret, attempt_log)
+      select m.id, q.id, '${state}', due_at, due_at, 1, false, ${log} ${rows} and m.id % 100 ${which}`;
+  const death = `'{"history":[{"at":' || due_at || ',"outcome":"dead","error":"Answered ' || (500 + m.id % 7) || '"}]}'`;
+  const batches = `insert into ${p}delivered_batches (id_block, ended_at, queue_id, had_secret, message_ids, due_times)
+    select m.id >> 6, max(due_at), q.id, false, array_agg(m.id), array_agg(due_at) ${rows} and m.id % 100 > 0 group by 1, 3`;
+  return `${ended('dead', death, '= 0')}; ${onPostgres ? batches : ended('delivered', 'null', '> 0')}`;
 }
 
 const latest = `select coalesce(max(id), 0) as id from ${p}messages`;
@@ -52,7 +52,7 @@ for (; done < MESSAGES && Date.now() < now + Number(seconds) * 1000; done += PIE
   await run(`begin; ${messages(done + 1, done + PIECE)}; ${deliveries(done + 1, done + PIECE)}; commit`);
 }
 if (done === MESSAGES) {
-  await run(file ? `update ${p}catalog set last_message = ${done}` : `select setval('${p}message_ids', ${done})`);
+  await run(file ? `update ${p}store set last_message_id = ${done}` : `select setval('${p}message_ids', ${done})`);
   if (onPostgres) await run('vacuum analyze');
 }
 file?.close();

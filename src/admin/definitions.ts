@@ -3,13 +3,13 @@ import { z } from 'zod';
 import { check, reading, wait } from '../api/check.js';
 import type { Engine } from '../engine.js';
 import { PostriderError } from '../errors.js';
+import type { Eventually } from '../eventually.js';
 import { checkQueueName } from '../policy/names.js';
 import { checkPatterns } from '../policy/patterns.js';
 import { encode } from '../publishing/json.js';
-import type { QueueChange } from '../queues/catalog.js';
-import { refuseEndpointQueue } from '../queues/endpoints.js';
+import { areEndpointSettings, refuseEndpointQueue } from '../queues/endpoints.js';
 import { type QueueOptions, queueOptions, type StoredOptions } from '../queues/options.js';
-import type { Queue } from '../queues/queue.js';
+import type { Queue, QueueChange } from '../queues/queue.js';
 
 /** A queue as it is stored. */
 export interface QueueDefinition {
@@ -29,6 +29,8 @@ const newQueueOptions = z
     cancelOn: newPatterns,
     delay: wait,
     ttl: wait,
+    debounce: z.object({ wait, maxWait: wait.optional() }),
+    digest: z.object({ wait }),
     retry: z.object({ delay: wait, delays: z.array(wait) }).partial(),
   })
   .partial();
@@ -69,41 +71,72 @@ function differences({ vault }: Engine, queue: Queue, options: QueueOptions): st
   return Object.keys({ ...before, ...after }).filter((name) => !isDeepStrictEqual(before[name], after[name]));
 }
 
-/** Stores the definitions that `plan` gives and logs what changed. A pause stays as it is unless the plan says. */
+/** A definition to store. What it leaves out stays as it is. */
+export interface Redefinition extends Partial<Pick<QueueChange, 'paused' | 'declarations'>> {
+  name: string;
+  options?: QueueOptions;
+  /** It is built on the stored options, so it does not make the queue this process's own. */
+  isUpdate?: boolean;
+}
+
+/** Refuses a queue that would newly bring secrets into a store that cannot keep them safe. */
+function requireKey(
+  { vault }: Engine,
+  name: string,
+  { secrets, settings }: QueueOptions,
+  known: Queue | undefined,
+): void {
+  if (secrets && !known?.rules.secrets) vault.requireKey(`Queue "${name}", which has secrets,`);
+  if (areEndpointSettings(settings) && !known) vault.requireKey('A webhook endpoint');
+}
+
+/** The row for a redefinition, and what to log if it changes the options of an existing queue. */
+function changeOf(
+  engine: Engine,
+  { name, options: written, isUpdate, ...given }: Redefinition,
+): [QueueChange, object?] {
+  const known = engine.catalog.live(name);
+  const blank = {
+    name,
+    removed: false,
+    paused: false,
+    options: '',
+    settings: null,
+    defaultKeep: null,
+    declarations: null,
+  };
+  const change: QueueChange = { ...(known?.stored ?? blank), ...given };
+  if (!written) return [change];
+  requireKey(engine, name, written, known);
+  const whole = written.tenant === undefined ? written : { ...written, tenant: String(written.tenant) };
+  const { settings, ...options } = whole;
+  if (!isUpdate) change.defaultKeep = engine.keep ?? change.defaultKeep;
+  const names = known && differences(engine, known, whole);
+  if (names?.length === 0 && known!.fault === undefined) return [change];
+  change.options = JSON.stringify(options);
+  change.settings = settings ? engine.vault.seal(settings) : null;
+  const pick = (from: object): object =>
+    Object.fromEntries(Object.entries(from).filter(([option]) => names!.includes(option)));
+  return [change, known && { queue: name, changed: names, from: pick(known.options), to: pick(options) }];
+}
+
+/** Stores the definitions that `plan` gives and logs what changed. With `always`, it writes even those that are unchanged. */
 export async function define(
   engine: Engine,
-  plan: () => [name: string, options: QueueOptions, paused?: boolean][],
-  { byEndpoints = false } = {},
+  plan: () => Eventually<Redefinition[]>,
+  { byEndpoints = false, always = false } = {},
 ): Promise<void> {
   const { catalog, vault, log } = engine;
-  let changed: object[] = [];
-  await catalog.change(() => {
-    changed = [];
-    return plan().flatMap(([name, written, pause]): QueueChange[] => {
-      const given = written.tenant === undefined ? written : { ...written, tenant: String(written.tenant) };
-      const known = catalog.live(name);
-      const { settings, ...options } = given;
-      if (!byEndpoints) refuseEndpointQueue(vault, name, known, settings);
-      const paused = pause ?? known?.stored.paused ?? false;
-      if (known) {
-        const names = differences(engine, known, given);
-        if (names.length === 0) return paused === known.stored.paused ? [] : [{ ...known.stored, paused }];
-        const pick = (from: object): object =>
-          Object.fromEntries(Object.entries(from).filter(([option]) => names.includes(option)));
-        changed.push({ queue: name, changed: names, from: pick(known.options), to: pick(options) });
-      }
-      return [
-        {
-          name,
-          removed: false,
-          paused,
-          options: JSON.stringify(options),
-          settings: settings ? vault.seal(settings) : null,
-        },
-      ];
+  let planned: [QueueChange, object?][] = [];
+  await catalog.change(async () => {
+    planned = (await plan()).map((one) => {
+      if (!byEndpoints) refuseEndpointQueue(vault, one.name, catalog.live(one.name), one.options?.settings);
+      return changeOf(engine, one);
     });
+    const changes = planned.map(([change]) => change);
+    return changes.filter((change) => always || !isDeepStrictEqual(change, catalog.live(change.name)?.stored));
   });
-  for (const fields of changed) log.write('info', { ...fields }, "A queue's definition changed");
+  for (const [, fields] of planned) if (fields) log.write('info', { ...fields }, "A queue's definition changed");
 }
 
 /** Removes a queue. It refuses while deliveries are unfinished, which `force` cancels. */
@@ -117,14 +150,14 @@ export async function remove(
   await catalog.change(async () => {
     if (!byEndpoints) refuseEndpointQueue(vault, name, catalog.live(name));
     const { id, stored } = catalog.require(name);
-    const [left] = force ? [] : await store.admin.tally([id], 1);
+    const [left] = force ? [] : await store.admin.queueCounts([id], 1);
     if (left && left.waiting + left.running > 0) {
       throw new PostriderError(
         'QUEUE_NOT_EMPTY',
         `Queue "${name}" has unfinished deliveries. Let them finish, or pass { force: true } to cancel them.`,
       );
     }
-    return [{ ...stored, removed: true, paused: false, settings: null }];
+    return [{ ...stored, removed: true, paused: false, settings: null, declarations: null }];
   });
   await store.cancel({ queue: catalog.byName(name)!.id });
 }

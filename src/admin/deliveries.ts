@@ -7,7 +7,7 @@ import { andThen, type Eventually } from '../eventually.js';
 import { parseDeliveryId } from '../ids.js';
 import type { Duration } from '../policy/duration.js';
 import type { Instant } from '../policy/time.js';
-import type { Cancelled, Filter, State } from '../store/reports.js';
+import type { Cancelled, Filter, Skipped, State } from '../store/reports.js';
 import type { Writes } from '../store/store.js';
 import { POLL_NOW } from '../store/wakes.js';
 import { join, within } from '../transactions.js';
@@ -24,7 +24,7 @@ import { type DeliveryItem, toItem } from './items.js';
 
 /** A filter, and which page of its deliveries to give. */
 export interface ListOptions extends DeliveryFilter {
-  /** Default 100, and at most 10,000. */
+  /** Default 100, and at most 10,000. A page of large messages is shorter, since it stops at 8 MB. */
   limit?: number;
   /** The `next` of the page before. */
   after?: string | undefined;
@@ -37,6 +37,12 @@ export interface DeliveryPage {
   items: DeliveryItem[];
   /** Pass it as `after` for the next page. Undefined on the last. */
   next: string | undefined;
+}
+
+/** What `deliveries.redrive` gives. */
+export interface Redriven {
+  count: number;
+  skipped: Skipped;
 }
 
 const listOptions = options({
@@ -73,11 +79,11 @@ export class Deliveries {
     const cursor = after == null ? null : parseDeliveryId(after);
     if (cursor === undefined)
       throw new PostriderError('INVALID_OPTION', `after must be a page's next; got ${show(after)}.`);
-    const page = { limit: limit + 1, after: cursor, newestFirst: order === 'newest' };
-    const rows = await store.admin.list(await resolve(catalog, store, filter), page);
+    const page = { limit, after: cursor, newestFirst: order === 'newest' };
+    const { rows, more } = await store.admin.list(await resolve(catalog, store, filter), page);
     await catalog.learnQueuesOf(rows);
-    const items = rows.slice(0, limit).map((row) => toItem(row, catalog.byId(row.queue)?.name ?? `#${row.queue}`));
-    return { items, next: rows.length > limit ? items.at(-1)!.id : undefined };
+    const items = rows.map((row) => toItem(row, catalog.byId(row.queue)?.name ?? `#${row.queue}`));
+    return { items, next: more ? items.at(-1)!.id : undefined };
   }
 
   /** Counts matching deliveries, up to 100,000. `capped` means that there are more. */
@@ -106,13 +112,19 @@ export class Deliveries {
     const { at = null, delay = 0 } = check(rescheduleOptions, when, 'deliveries.reschedule');
     checkTimes(when, this.#engine.clock);
     return this.#changed(
-      this.#engine.store.admin.reschedule(await this.#resolve(filter, 'reschedule', ['waiting']), at, delay),
+      await this.#engine.store.admin.reschedule(await this.#resolve(filter, 'reschedule', ['waiting']), at, delay),
     );
   }
 
-  /** Makes dead deliveries due now, with a full set of attempts. Those whose secret is gone stay dead. */
-  async redrive(filter: DeliveryFilter): Promise<{ count: number }> {
-    return this.#changed(this.#engine.store.admin.redrive(await this.#resolve(filter, 'redrive', ['dead'])));
+  /** Makes dead deliveries due now, with a full set of attempts. Those that must not be sent any more stay dead. */
+  async redrive(filter: DeliveryFilter): Promise<Redriven> {
+    const { redriven = 0, ...skipped } = await this.#engine.store.admin.redrive(
+      await this.#resolve(filter, 'redrive', ['dead']),
+    );
+    return {
+      ...this.#changed(redriven),
+      skipped: { expired: 0, superseded: 0, secretErased: 0, queueRemoved: 0, ...skipped },
+    };
   }
 
   /** Deletes dead deliveries. */
@@ -131,8 +143,7 @@ export class Deliveries {
     return resolve(this.#engine.catalog, from, checkFilter(filter, change), among);
   }
 
-  async #changed(change: Promise<number>): Promise<{ count: number }> {
-    const count = await change;
+  #changed(count: number): { count: number } {
     if (count > 0) this.#engine.store.announce(POLL_NOW);
     return { count };
   }

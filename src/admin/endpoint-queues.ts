@@ -63,7 +63,7 @@ export class EndpointQueues {
     this.#engine.assertOpen();
     await define(
       this.#engine,
-      () => plan().map(({ name, options, settings, paused }) => [name, { ...options, settings }, paused]),
+      () => plan().map(({ name, options, settings, paused }) => ({ name, options: { ...options, settings }, paused })),
       { byEndpoints: true },
     );
   }

@@ -1,9 +1,9 @@
 import { deliveryId } from '../ids.js';
-import { readTrail, type Step } from '../policy/trail.js';
+import { type HistoryStep, readLog, readValue } from '../policy/attempt-log.js';
 import type { Listed, State } from '../store/reports.js';
 
 /** One line of a delivery's history. */
-export interface HistoryEntry extends Omit<Step, 'at'> {
+export interface HistoryEntry extends Omit<HistoryStep, 'at'> {
   at: Date;
 }
 
@@ -30,6 +30,10 @@ export interface DeliveryItem {
   attempts: number;
   /** Whether it has a secret, or had one. The secret itself is never listed. */
   secretState: 'present' | 'erased' | undefined;
+  /** What its handler has left in `delivery.progress`. It is withheld if the delivery has a secret, which it may quote. */
+  progress: unknown;
+  /** What the attempt that delivered it left in `delivery.result`. */
+  result: unknown;
   history: HistoryEntry[];
 }
 
@@ -44,10 +48,14 @@ function parse<T>(json: string | null, fallback: T): T {
 
 export function toItem(row: Listed, queue: string): DeliveryItem {
   const { state, endedAt, expires } = row;
-  const { history } = readTrail(row.trail);
-  // A cancellation and a clean first attempt leave no step of their own.
+  const { history, progress, result } = readLog(row.attemptLog);
+  // A cancellation and a first attempt that succeeded leave no step of their own.
   if (endedAt !== null && history.at(-1)?.outcome !== state)
-    history.push({ at: endedAt, outcome: state as Step['outcome'], ...(row.note !== null && { note: row.note }) });
+    history.push({
+      at: endedAt,
+      outcome: state as HistoryStep['outcome'],
+      ...(row.note !== null && { note: row.note }),
+    });
   return {
     id: deliveryId(row),
     messageId: row.message,
@@ -66,6 +74,8 @@ export function toItem(row: Listed, queue: string): DeliveryItem {
     endedAt: endedAt === null ? undefined : new Date(endedAt),
     attempts: row.attempts + (state === 'running' ? 1 : 0),
     secretState: row.hadSecret ? (endedAt === null ? 'present' : 'erased') : undefined,
+    progress: row.hadSecret ? undefined : readValue(progress),
+    result: readValue(result),
     history: history.map((step) => ({ ...step, at: new Date(step.at) })),
   };
 }

@@ -5,11 +5,12 @@ import { checkName, checkTopic, type Identifier } from '../policy/names.js';
 import type { Instant } from '../policy/time.js';
 import type { QueueOptions, StoredOptions } from '../queues/options.js';
 import type { Queue } from '../queues/queue.js';
+import { readOptions, withUnknown } from '../queues/stored-options.js';
 import type { State } from '../store/reports.js';
+import { countDeliveries } from './counts.js';
 import { checkQueue, define, definitionOf, type QueueDefinition, remove } from './definitions.js';
 import { checkTimes, instant } from './filter.js';
 import { replay } from './replay.js';
-import { tally } from './tally.js';
 
 /** A queue and how it stands. */
 export interface QueueStatus {
@@ -53,17 +54,19 @@ export class Queues {
   async define(name: string, options: QueueOptions): Promise<void> {
     this.#engine.assertOpen();
     checkQueue(name, options);
-    await define(this.#engine, () => [[name, options]]);
+    await define(this.#engine, () => [{ name, options }]);
   }
 
   /** Replaces a queue's options with what `change` makes of them. If another process interferes, it is called again. */
   async update(name: string, change: (current: QueueOptions) => QueueOptions): Promise<void> {
     this.#engine.assertOpen();
     await define(this.#engine, () => {
-      const { options, settings } = definitionOf(this.#engine, this.#engine.catalog.require(name));
-      const changed = change({ ...options, ...(settings && { settings }) });
-      checkQueue(name, changed, options);
-      return [[name, changed]];
+      const queue = this.#engine.catalog.require(name);
+      const { settings } = definitionOf(this.#engine, queue);
+      const { known, unknown } = readOptions(name, queue.stored.options);
+      const changed = change({ ...structuredClone(known), ...(settings && { settings }) });
+      checkQueue(name, changed, known);
+      return [{ name, options: withUnknown(changed, unknown), isUpdate: true }];
     });
   }
 
@@ -83,12 +86,12 @@ export class Queues {
   /** Every queue with its counts, by name. */
   async list(): Promise<QueueStatus[]> {
     const queues = await this.#refresh();
-    const tallies = await tally(
+    const counted = await countDeliveries(
       this.#engine.store.admin,
       queues.map(({ id }) => id),
     );
     return queues.map(({ id, name, options, stored: { paused } }) => {
-      const { queue: _, oldestDueAge, breakerOpen, cap, ...counts } = tallies.get(id)!;
+      const { queue: _, oldestDueAge, breakerOpen, cap, ...counts } = counted.get(id)!;
       const capped = Object.values(counts).some((count) => count >= cap);
       const age = oldestDueAge === null ? null : Math.max(0, oldestDueAge);
       return {
@@ -108,12 +111,12 @@ export class Queues {
   async route(topic: string, tenant: Identifier = ''): Promise<Routing> {
     const { catalog } = this.#engine;
     await this.#refresh();
-    const { takers, cancels } = catalog.router.route(
+    const { subscribers, cancels } = catalog.router.route(
       checkTopic(topic),
       tenant === '' ? '' : checkName(tenant, 'tenant'),
     );
     return {
-      queues: takers.map(({ name, rules }) => ({ name, delay: rules.delay })),
+      queues: subscribers.map(({ name, rules }) => ({ name, delay: rules.delay })),
       cancels: cancels.map((id) => catalog.byId(id)!.name),
     };
   }

@@ -1,14 +1,14 @@
 import { setImmediate as turn } from 'node:timers/promises';
 import type { Engine } from '../engine.js';
 import type { Queue } from '../queues/queue.js';
-import type { Kept } from '../store/reports.js';
+import type { KeptMessage } from '../store/reports.js';
 import { POLL_NOW } from '../store/wakes.js';
 
 const PAGE = 2000;
 
-async function* pages({ store }: Engine, queue: Queue, since: number): AsyncGenerator<Kept[]> {
+async function* pages({ store }: Engine, queue: Queue, since: number): AsyncGenerator<KeptMessage[]> {
   for (let after = '0'; ; await turn()) {
-    const page = await store.admin.kept(since, after, PAGE);
+    const page = await store.admin.keptMessages(since, after, PAGE);
     yield page.filter(({ direct, tenant }) => !direct && queue.serves(tenant));
     if (page.length < PAGE) return;
     after = page.at(-1)!.id;
@@ -17,7 +17,7 @@ async function* pages({ store }: Engine, queue: Queue, since: number): AsyncGene
 
 /** Gives a queue the kept messages that it never got, less those that a later message would have cancelled. */
 export async function replay(engine: Engine, queue: Queue, since: number): Promise<number> {
-  const scope = ({ tenant, key }: Kept, topic = ''): string => `${topic}\x1f${tenant}\x1f${key}`;
+  const scope = ({ tenant, key }: KeptMessage, topic = ''): string => `${topic}\x1f${tenant}\x1f${key}`;
   const lastCanceller = new Map<string, bigint>();
   for await (const page of pages(engine, queue, since)) {
     for (const message of page.filter(({ key }) => key !== null)) {
@@ -26,7 +26,7 @@ export async function replay(engine: Engine, queue: Queue, since: number): Promi
         lastCanceller.set(scope(message, message.topic), BigInt(message.id));
     }
   }
-  const cancelled = (message: Kept): boolean =>
+  const cancelled = (message: KeptMessage): boolean =>
     [scope(message), scope(message, message.topic)].some(
       (name) => (lastCanceller.get(name) ?? 0n) > BigInt(message.id),
     );

@@ -1,12 +1,14 @@
 import { z } from 'zod';
 import { check, options, positiveDuration } from '../api/check.js';
+import type { WorkerReport } from '../api/worker-report.js';
+import { queuesMissingKeys } from '../delivering/keys.js';
 import type { Engine } from '../engine.js';
 import type { Duration } from '../policy/duration.js';
 import type { Schedule } from '../publishing/schedule.js';
 import type { Unrouted } from '../store/reports.js';
 import type { AdminStore } from '../store/store.js';
-import type { WorkerReport } from '../worker/report.js';
-import { capFor } from './tally.js';
+import { capFor } from './counts.js';
+import { undeclaredQueues } from './declarations.js';
 
 /** A live worker, as of its last report, which is `age` milliseconds old. */
 export interface WorkerStatus extends WorkerReport {
@@ -28,6 +30,10 @@ export interface Inspection {
   plainSecrets: number;
   /** For how many milliseconds the oldest open transaction has held back PostgreSQL's vacuum. */
   oldestSnapshotAge: number | null;
+  /** Queues that code once declared and that none declares any more. They go on collecting deliveries. */
+  undeclaredQueues: string[];
+  /** Queues whose settings or next deliveries are encrypted with a key that is not in `secretKeys`. */
+  unreadableQueues: string[];
 }
 
 const MOST_COUNTED = 100_000;
@@ -87,9 +93,12 @@ export class Statistics {
     return topics.filter(({ topic }) => catalog.router.route(topic, '').cancels.length === 0);
   }
 
-  /** Looks for unencrypted secrets and old snapshots. */
+  /** Looks for unencrypted secrets, missing keys, forgotten queues and old snapshots. */
   async inspect(): Promise<Inspection> {
-    return this.#admin.inspect(1000);
+    const engine = this.#engine;
+    const [found] = await Promise.all([this.#admin.inspect(1000), engine.catalog.refresh()]);
+    const unreadableQueues = await queuesMissingKeys(engine, engine.catalog.all());
+    return { ...found, undeclaredQueues: await undeclaredQueues(engine), unreadableQueues };
   }
 
   get #admin(): AdminStore {

@@ -23,6 +23,10 @@ export interface Delivery<Data = unknown, Topic extends string = string> {
   readonly attempt: number;
   /** A JSON value of up to 16 KiB. What an attempt leaves here, the next one finds. */
   progress: unknown;
+  /** A JSON value of up to 64 KiB. If this attempt succeeds, it is listed, and `deliveries.wait` gives it. */
+  result: unknown;
+  /** In a `digest` queue, a handler that is not a batch is called with the latest delivery, and finds all of them here. */
+  readonly digest: readonly Delivery<Data, Topic>[] | undefined;
   readonly publishedAt: Date;
   /** The queue's `settings` option, as it stands now. It is not enumerable. */
   readonly settings: Readonly<Record<string, Json | undefined>> | undefined;
@@ -50,3 +54,6 @@ export interface BatchHandler<D = Delivery> {
   /** As {@link Handler.close}. */
   close?(): unknown;
 }
+
+/** Wraps every call of a handler, which `next` makes. For a batch it gets the first delivery, and then all of them. */
+export type Middleware<D = Delivery> = (delivery: D, next: () => Promise<unknown>, deliveries?: D[]) => unknown;

@@ -1,6 +1,13 @@
 import type { StandardSchemaV1 } from '@standard-schema/spec';
 import type { JsonText } from '../publishing/json.js';
-import type { LimitOptions, QueueOptions, RetryOptions } from '../queues/options.js';
+import type {
+  DebounceOptions,
+  DigestOptions,
+  LimitOptions,
+  PerWorkerOptions,
+  QueueOptions,
+  RetryOptions,
+} from '../queues/options.js';
 import type { BatchHandler, Delivery, Handler } from './delivery.js';
 
 /** Topics or patterns, each with the Standard Schema of its data. */
@@ -18,6 +25,9 @@ export type Exact<Q extends QueueSet> = Q & {
   [Name in keyof Q]: Only<Q[Name], QueueOptions, 'a queue'> & {
     retry?: Only<Q[Name]['retry'], RetryOptions, 'retry'>;
     perTenant?: Only<Q[Name]['perTenant'], LimitOptions, 'perTenant'>;
+    perWorker?: Only<Q[Name]['perWorker'], PerWorkerOptions, 'perWorker'>;
+    debounce?: Only<Q[Name]['debounce'], DebounceOptions, 'debounce'>;
+    digest?: Only<Q[Name]['digest'], DigestOptions, 'digest'>;
   };
 };
 

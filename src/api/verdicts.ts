@@ -13,10 +13,14 @@ export class RetryAfter extends Error {
   /** The wait is a minimum: if the queue's retry schedule has a longer one, that holds. */
   readonly atLeast: boolean;
 
-  constructor(wait: Duration, reason?: string, options?: ErrorOptions & { atLeast?: boolean }) {
+  /** The delivery's lane is held for the wait too, as by `Throttled`. */
+  readonly throttle: boolean;
+
+  constructor(wait: Duration, reason?: string, options?: ErrorOptions & { atLeast?: boolean; throttle?: boolean }) {
     super(reason ?? `Asked to retry after ${waitOf(wait, 'RetryAfter')} ms`, options);
     this.wait = waitOf(wait, 'RetryAfter');
     this.atLeast = options?.atLeast === true;
+    this.throttle = options?.throttle === true;
   }
 }
 
@@ -39,9 +43,29 @@ export class Snooze extends Error {
   /** The wait, in milliseconds. */
   readonly wait: number;
 
-  constructor(wait: Duration) {
-    super('Snoozed');
+  /** Trouble that the wait is for. Operators see it as the queue's outage until some delivery succeeds. */
+  readonly reason: string | undefined;
+
+  constructor(wait: Duration, reason?: string) {
+    super(reason ?? 'Snoozed');
     this.wait = waitOf(wait, 'Snooze');
+    this.reason = reason;
+  }
+}
+
+/** Throw it when a third party limits this tenant. Its lane is held in every process, and no attempt is spent. */
+export class Throttled extends Error {
+  static {
+    shareAcrossCopies(Throttled, 'Throttled');
+  }
+
+  override readonly name = 'Throttled';
+  /** The wait, in milliseconds. */
+  readonly wait: number;
+
+  constructor(wait: Duration, reason?: string, options?: ErrorOptions) {
+    super(reason ?? `Throttled for ${waitOf(wait, 'Throttled')} ms`, options);
+    this.wait = waitOf(wait, 'Throttled');
   }
 }
 

@@ -1,6 +1,7 @@
+import { describeSkipped } from '../policy/skipped.js';
 import type { Delivery } from './answers.js';
 import { change } from './api.js';
-import { counted, number } from './format.js';
+import { counted } from './format.js';
 import type { Question } from './session.js';
 
 /** The changes that an operator can make. Each gives the question to ask first, or else says what it did. */
@@ -24,10 +25,11 @@ export function redrive(selection: Selection): Question {
     detail: `${selection.where} Each falls due now, with a full set of attempts.`,
     verb: 'Redrive',
     async act() {
-      const { count } = await change<{ count: number }>('deliveries/redrive', selection.filter);
-      const left = selection.count - count;
-      const why = left > 0 ? ` Left out ${number(left)} whose secret is erased, or that are no longer dead.` : '';
-      return `Redrove ${letters(count)}.${why}`;
+      const { count, skipped } = await change<{ count: number; skipped: object }>(
+        'deliveries/redrive',
+        selection.filter,
+      );
+      return `Redrove ${letters(count)}. ${describeSkipped(skipped) ?? ''}`.trim();
     },
   };
 }

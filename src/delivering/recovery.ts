@@ -1,14 +1,17 @@
-import { resultOf } from '../delivering/results.js';
-import { settleOnce } from '../delivering/settlement.js';
 import type { Engine } from '../engine.js';
+import { resultOf } from './results.js';
+import { settleOnce } from './settlement.js';
 
 /** Gives back one batch of deliveries whose lease has lapsed, and expires those past their deadline. Counts them. */
-export async function recover(engine: Engine, now: number): Promise<number> {
-  const { catalog, store } = engine;
+export async function recover(engine: Engine): Promise<number> {
+  const { catalog, store, time } = engine;
   const rows = await store.work.overdue();
   await catalog.learnQueuesOf(rows);
   const results = rows
     .filter(({ queue }) => catalog.byId(queue))
-    .map((row) => resultOf(catalog.byId(row.queue)!, row, { kind: row.token === null ? 'expired' : 'lost' }, { now }));
-  return (await settleOnce(engine, results)).filter((snag) => snag !== 'busy').length;
+    .map((row) =>
+      resultOf(catalog.byId(row.queue)!, row, { kind: row.token === null ? 'expired' : 'lost' }, undefined, time),
+    );
+  const conflicts = await settleOnce(engine, results);
+  return results.filter((result) => conflicts.get(result) !== 'locked').length;
 }

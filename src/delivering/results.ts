@@ -1,41 +1,64 @@
+import type { DatabaseTime } from '../database-time.js';
 import type { Engine } from '../engine.js';
 import type { DeliveryEvent } from '../events.js';
 import { deliveryId } from '../ids.js';
-import { type Circumstances, type Decision, decide, type Verdict } from '../policy/outcomes.js';
+import { type Decision, decide, type HandlerOutput, type Verdict } from '../policy/outcomes.js';
+import { presentable } from '../policy/text.js';
+import { deadLetter } from '../publishing/dead-letter.js';
 import type { Draft } from '../publishing/draft.js';
-import { deadLetter } from '../publishing/letters.js';
 import type { Queue } from '../queues/queue.js';
-import type { Outcome, Row } from '../store/records.js';
+import type { DeliveryRow, Outcome } from '../store/claims.js';
+
+/** What a handler threw, and the secret that has to be kept out of the log. */
+export interface Failure {
+  thrown: unknown;
+  secret: Readonly<Record<string, string>> | undefined;
+}
 
 /** A delivery's next state, on its way to the store. */
 export interface Result {
-  row: Row;
+  row: DeliveryRow;
   queue: Queue;
   /** Nothing for a first attempt that succeeded with at most a note to keep, which the stores write far more cheaply. */
   decision: Decision | undefined;
   note: string | undefined;
-  letter: Draft | undefined;
+  deadLetter: Draft | undefined;
+  failure: Failure | undefined;
 }
+
+const LONGEST_STACK = 4000;
 
 export function resultOf(
   queue: Queue,
-  row: Row,
+  row: DeliveryRow,
   verdict: Verdict,
-  circumstances: Omit<Circumstances, 'retry'>,
+  output: HandlerOutput | undefined,
+  time: DatabaseTime,
 ): Result {
-  const decision = decide(row, verdict, { ...circumstances, retry: queue.rules.retry });
+  const plain = { row, queue, decision: undefined, note: output?.note, deadLetter: undefined, failure: undefined };
+  if (verdict.kind === 'delivered' && row.attemptLog === null && row.attempts === 0 && output?.result === undefined)
+    return plain;
+  const decision = decide(row, verdict, { ...output, now: time.now(), retry: queue.rules.retry });
   const ended = decision.state === 'dead' || decision.state === 'expired';
-  const letter = ended ? deadLetter(queue, row, decision.step?.error ?? 'expired') : undefined;
-  return { row, queue, decision, note: undefined, letter };
-}
-
-export function toOutcome({ row: { message, queue, token }, decision }: Result): Outcome {
-  const { state, wait, suspect, attempts, trail } = decision!;
-  return { message, queue, token, state, wait, suspect, attempts, trail };
-}
-
-function eventOf({ row, queue, decision }: Result): DeliveryEvent {
   return {
+    ...plain,
+    decision,
+    deadLetter: ended ? deadLetter(queue, row, decision.step?.error ?? 'expired') : undefined,
+  };
+}
+
+/** Gives a first success its decision too. Only an outcome that is spelt out can skip a locked row. */
+export function spellOut(result: Result, now: number): void {
+  const { row, queue, note } = result;
+  result.decision ??= decide(row, { kind: 'delivered' }, { now, note, retry: queue.rules.retry });
+}
+
+export function toOutcome({ message, queue, token }: DeliveryRow, { step: _, ...decision }: Decision): Outcome {
+  return { message, queue, token, ...decision };
+}
+
+function eventOf({ row, queue, decision, failure }: Result): DeliveryEvent {
+  const event = {
     id: deliveryId(row),
     messageId: row.message,
     queue: queue.name,
@@ -45,21 +68,37 @@ function eventOf({ row, queue, decision }: Result): DeliveryEvent {
     attempt: decision?.attempts ?? row.attempts + 1,
     error: decision?.step?.error,
   };
+  // What was thrown may quote the secret, so logging the event must not show it then.
+  return failure
+    ? Object.defineProperty(event, 'cause', { value: failure.thrown, enumerable: !failure.secret })
+    : event;
+}
+
+/** The stack starts with the error's class and message. */
+function stackOf(failure: Failure | undefined): { stack?: string } {
+  try {
+    const { stack } = Object(failure?.thrown);
+    return typeof stack === 'string' ? { stack: presentable(stack, failure!.secret, LONGEST_STACK) } : {};
+  } catch {
+    return {};
+  }
 }
 
 /** Logs a result that has been stored, and raises its events. */
-export function proclaim({ events, log }: Engine, result: Result): void {
+export function reportResult({ events, log }: Pick<Engine, 'events' | 'log'>, result: Result): void {
   const outcome = result.decision ? result.decision.step?.outcome : 'delivered';
-  if (outcome === undefined || outcome === 'snoozed' || outcome === 'outage') return;
+  if (outcome === undefined || outcome === 'snoozed' || outcome === 'throttled' || outcome === 'outage') return;
   if (outcome === 'delivered') {
     if (events.heard('delivered')) events.emit('delivered', eventOf(result));
     return;
   }
   const event = eventOf(result);
   const fields = { id: event.id, queue: event.queue, attempt: event.attempt, error: event.error };
+  const stack = (): object => stackOf(result.failure);
   if (outcome === 'lost') log.write('warn', fields, 'A delivery lost its lease, and will run again');
-  if (outcome === 'failed') log.write('warn', { ...fields, retryIn: result.decision!.wait }, 'An attempt failed');
-  if (outcome === 'dead') log.write('error', fields, 'A delivery is dead');
+  if (outcome === 'failed')
+    log.write('warn', { ...fields, retryIn: result.decision!.wait }, 'An attempt failed', stack);
+  if (outcome === 'dead') log.write('error', fields, 'A delivery is dead', stack);
   if (outcome === 'expired') log.write('warn', fields, 'A delivery expired');
   if (event.attempt > result.row.attempts) events.emit('failed', event);
   if (outcome === 'dead' || outcome === 'expired') events.emit(outcome, event);

@@ -4,7 +4,7 @@ import { deliveryId } from '../ids.js';
 import type { Verdict } from '../policy/outcomes.js';
 import { describe, presentable } from '../policy/text.js';
 import type { Queue } from '../queues/queue.js';
-import type { Row } from '../store/records.js';
+import type { DeliveryRow } from '../store/claims.js';
 
 /** What a claimed row holds, decoded. */
 export interface Contents extends Pick<Delivery, 'data' | 'headers' | 'secret' | 'settings'> {}
@@ -18,7 +18,7 @@ function settingsOf({ vault }: Engine, queue: Queue, sealed: string): Delivery['
 }
 
 /** Decodes a claimed row, or says why it is not to be attempted. */
-export function screen(engine: Engine, queue: Queue, row: Row, now: number): Contents | Verdict {
+export function screen(engine: Engine, queue: Queue, row: DeliveryRow, now: number): Contents | Verdict {
   if (row.expires !== null && row.expires <= now) return { kind: 'expired' };
   try {
     const sealed = queue.stored.settings;
@@ -30,9 +30,9 @@ export function screen(engine: Engine, queue: Queue, row: Row, now: number): Con
       return { data: JSON.parse(row.json), headers, secret, settings };
     }
   } catch (error) {
-    return { kind: 'hopeless', error: presentable(`The stored message cannot be read: ${describe(error)}`) };
+    return { kind: 'gave-up', error: presentable(`The stored message cannot be read: ${describe(error)}`) };
   }
   const message = 'This worker lacks the key in secretKeys that a delivery needs, and leaves it for one that has it';
   engine.log.write('warn', { id: deliveryId(row), queue: queue.name }, message);
-  return { kind: 'passed' };
+  return { kind: 'missing-key' };
 }

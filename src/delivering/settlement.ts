@@ -1,57 +1,75 @@
-import { proclaim, type Result, toOutcome } from '../delivering/results.js';
 import type { Engine } from '../engine.js';
 import { route, wakeFor } from '../publishing/routing.js';
-import type { Snag } from '../store/records.js';
+import type { Conflict, Settlement } from '../store/claims.js';
 import { WakeList } from '../store/wakes.js';
+import { type Result, reportResult, spellOut, toOutcome } from './results.js';
 
-interface Settling {
-  /** Clean results first. Either all of the others have a dead letter, or none has. */
-  results: Result[];
-  close: string[];
-  vacate: string[];
+/** Dead letters and groups can wait for somebody's lock, so each kind is written apart and holds up nothing else. */
+export type BatchKind = 'plain' | 'grouped' | 'dead-letter';
+export const BATCH_KINDS: readonly BatchKind[] = ['plain', 'grouped', 'dead-letter'];
+
+export function batchKindOf({ deadLetter, row }: Result): BatchKind {
+  return deadLetter ? 'dead-letter' : row.inGroup ? 'grouped' : 'plain';
 }
 
-/** Writes results in one statement and tells workers what that made ready. Gives the snags by position. */
-export async function settle(engine: Engine, { results, close, vacate }: Settling): Promise<Map<number, Snag>> {
-  const { store, catalog } = engine;
-  const clean = results.filter(({ decision }) => !decision).map(({ row }) => row);
-  const notes = results.some(({ note }) => note !== undefined) ? clean.map((_, n) => results[n]!.note ?? null) : null;
-  const told = results.slice(clean.length);
-  const drafts = told.flatMap(({ letter }) => letter ?? []);
+/** Adds what workers should hear once a result is stored. */
+function noteWake(wake: WakeList, { row, decision }: Result, conflict: Conflict | undefined): void {
+  if (row.inGroup || row.digest !== null || (conflict === 'completed' && row.holdsKey)) wake.poll(0);
+  if (conflict || !decision) return;
+  if (decision.throttle) wake.poll(decision.throttle);
+  if (decision.state !== 'waiting') return;
+  if (decision.wait || decision.suspicion) wake.poll(decision.wait ?? 0);
+  else if (!decision.throttle) wake.lane(row.queue, row.tenant);
+  if (row.expires !== null) wake.poll(0);
+}
+
+/** Writes results of one batch kind in one statement, and tells workers what that made ready. Gives the conflicts. */
+export async function settle(
+  { store, catalog }: Pick<Engine, 'store' | 'catalog'>,
+  results: Result[],
+  claims: Pick<Settlement, 'close' | 'closeIfEmpty'>,
+): Promise<Map<Result, Conflict>> {
+  const successes = results.filter(({ decision }) => !decision);
+  const others = results.filter(({ decision }) => decision);
+  const request = {
+    ...claims,
+    successes: successes.map(({ row }) => row),
+    notes: successes.some(({ note }) => note !== undefined) ? successes.map(({ note }) => note ?? null) : null,
+    outcomes: others.map(({ row, decision }) => toOutcome(row, decision!)),
+  };
+  const drafts = others.flatMap(({ deadLetter }) => deadLetter ?? []);
   for (;;) {
-    const letters = drafts.length > 0 ? route(catalog, drafts) : null;
-    const settled = await store.work.settle({ clean, notes, outcomes: told.map(toOutcome), letters, close, vacate });
+    const deadLetters = drafts.length > 0 ? route(catalog, drafts) : null;
+    const settled = await store.work.settle({ ...request, deadLetters });
     if (settled === 'stale') {
       await catalog.refresh();
       continue;
     }
-    const snags = new Map(settled.snags);
+    const conflicts = new Map(
+      settled.conflicts.map(([n, conflict]) => [successes[n] ?? others[n - successes.length]!, conflict]),
+    );
     const wake = new WakeList().add({ lanes: settled.ready });
-    if (letters) wake.add(wakeFor(letters));
-    told.forEach(({ row, decision }, n) => {
-      const snag = snags.get(clean.length + n);
-      if (snag === 'completed' && row.head) wake.poll(0);
-      if (snag || decision?.state !== 'waiting') return;
-      if (decision.wait || decision.suspect) wake.poll(decision.wait ?? 0);
-      else wake.lane(row.queue, row.tenant);
-      if (row.expires !== null) wake.poll(0);
-    });
+    if (deadLetters) wake.add(wakeFor(deadLetters));
+    for (const result of results) noteWake(wake, result, conflicts.size > 0 ? conflicts.get(result) : undefined);
     if (!wake.empty) store.announce(wake);
-    return snags;
+    return conflicts;
   }
 }
 
-/** Writes results that nobody will retry, and raises their events. Gives the snags by position in `results`. */
-export async function settleOnce(engine: Engine, results: Result[]): Promise<(Snag | undefined)[]> {
-  const snags = new Map<Result, Snag | undefined>();
-  for (const part of [results.filter(({ letter }) => !letter), results.filter(({ letter }) => letter)]) {
-    if (part.length === 0) continue;
-    const vacate = [...new Set(part.flatMap(({ row }) => row.token ?? []))];
-    const found = await settle(engine, { results: part, close: [], vacate });
-    part.forEach((result, position) => {
-      snags.set(result, found.get(position));
-      if (!found.has(position)) proclaim(engine, result);
-    });
+/** Writes results once, and raises their events. Gives the conflicts, of which `locked` is worth trying again. */
+export async function settleOnce(engine: Engine, results: Result[]): Promise<Map<Result, Conflict>> {
+  const conflicts = new Map<Result, Conflict>();
+  for (const kind of BATCH_KINDS) {
+    const batch = results.filter((result) => batchKindOf(result) === kind);
+    if (batch.length === 0) continue;
+    const closeIfEmpty = [...new Set(batch.flatMap(({ row }) => row.token ?? []))];
+    const found = await settle(engine, batch, { close: [], closeIfEmpty });
+    for (const result of batch) {
+      const conflict = found.get(result);
+      if (conflict) conflicts.set(result, conflict);
+      else reportResult(engine, result);
+      if (conflict === 'locked') spellOut(result, engine.time.now());
+    }
   }
-  return results.map((result) => snags.get(result));
+  return conflicts;
 }

@@ -19,6 +19,12 @@ export const instant = z.union([z.iso.datetime({ offset: true }), int()]).descri
 export const problem = object({ title: string(), status: int(), code: string(), detail: string() });
 export const count = object({ count: int() });
 
+export const redriven = count.extend({
+  skipped: object({ expired: int(), superseded: int(), secretErased: int(), queueRemoved: int() }).describe(
+    'Those that stay dead.',
+  ),
+});
+
 export const grant = object({
   name: string().optional(),
   scopes: array(z.enum(SCOPES)),
@@ -54,6 +60,7 @@ export const cloudEvents = array(cloudEvent).max(LIMITS.batch);
 export const published = object({
   id: string(),
   duplicate: boolean(),
+  cancelled: int().describe('Waiting deliveries that replace and cancelOn have ended.'),
   deliveries: array(object({ id: string(), queue: string() })),
 });
 
@@ -72,7 +79,13 @@ const deliveryFields = {
   publishedAt: time,
 };
 
-export const pulled = object({ ...deliveryFields, receipt: string(), attempt: int(), secret: strings.optional() });
+export const pulled = object({
+  ...deliveryFields,
+  receipt: string(),
+  attempt: int(),
+  secret: strings.optional(),
+  digest: string().optional(),
+});
 
 export const delivery = object({
   ...deliveryFields,
@@ -84,6 +97,8 @@ export const delivery = object({
   endedAt: time.optional(),
   attempts: int(),
   secretState: z.enum(['present', 'erased']).optional(),
+  progress: z.unknown().optional(),
+  result: z.unknown().optional(),
   history: array(object({ at: time, outcome: string(), error: string().optional(), note: string().optional() })),
 });
 
@@ -126,13 +141,19 @@ export const worker = object({
   starts: int(),
   lateness: milliseconds.describe('The sum, over all starts, of the milliseconds past the due time.'),
   age: milliseconds,
+  outages: array(object({ queue: string(), since: int(), reason: string() })),
 });
 
 export const backlog = object({ queue: string(), tenant: string().optional(), due: int() });
 export const upcoming = object({ queue: string(), at: time, count: int() });
 export const unrouted = object({ topic: string(), count: int() });
 export const schedule = object({ name: string(), cron: string(), timeZone: string(), topic: string(), nextAt: time });
-export const inspection = object({ plainSecrets: int(), oldestSnapshotAge: milliseconds.nullable() });
+export const inspection = object({
+  plainSecrets: int(),
+  oldestSnapshotAge: milliseconds.nullable(),
+  undeclaredQueues: array(string()),
+  unreadableQueues: array(string()),
+});
 
 export const endpoint = object({
   id: string(),

@@ -28,7 +28,7 @@ const ISO_UNITS = ['w', 'd', 'h', 'm', 's'];
 const LONGEST_TEXT = 1000;
 
 /** Epoch milliseconds have been above this since 2001. As a wait it is 31 years. */
-const SMALLEST_TIMESTAMP = 1e12;
+export const SMALLEST_TIMESTAMP = 1e12;
 
 function read(text: string): number {
   if (text.length > LONGEST_TEXT) return Number.NaN;

@@ -8,6 +8,8 @@ export interface Limit {
   interval: number;
 }
 
+export const NO_LIMIT: Limit = { concurrency: Number.POSITIVE_INFINITY, interval: 0 };
+
 /** Starts are booked this far ahead, which also bounds how many a stalled worker can bunch together. */
 const BOOKING = 35;
 /** The next booking is made while this much of the last is left, so that no start is missed. */
@@ -22,6 +24,16 @@ export function intervalOf(rate: string): number {
     'INVALID_OPTION',
     `A rate is a count and a period, such as '200/s' or '10/15m'; got ${show(rate)}.`,
   );
+}
+
+/** A lane's limit: its tenant's own settings, and the queue's `perTenant` where there are none. Nothing if it has none. */
+export function laneLimit(
+  perTenant: Limit | undefined,
+  own?: { concurrency: number | null; rate: string | null },
+): Limit | undefined {
+  if (!own || (own.concurrency ?? own.rate) === null) return perTenant;
+  const { concurrency, interval } = perTenant ?? NO_LIMIT;
+  return { concurrency: own.concurrency ?? concurrency, interval: own.rate === null ? interval : intervalOf(own.rate) };
 }
 
 /** The most starts that one booking can hold. */
@@ -49,21 +61,21 @@ function retryIn({ running, nextAt }: Standing, limit: Limit, now: number): numb
 
 /** Deals out starts to lanes in turn, until the queue's limit or every lane's own stops it. Idle time earns nothing. */
 export function admit(
-  limits: { queue: Limit; tenant: Limit },
-  gauge: Standing & { now: number; lanes: (Standing & { available: number })[] },
+  limit: Limit,
+  usage: Standing & { now: number; lanes: (Standing & { available: number; limit: Limit })[] },
 ): Admission & { lanes: (Admission & { starts: number[] })[] } {
-  const { now } = gauge;
-  const queue = { running: gauge.running, nextAt: Math.max(gauge.nextAt, now) };
-  const lanes = gauge.lanes.map((lane) => ({ ...lane, nextAt: Math.max(lane.nextAt, now), starts: [] as number[] }));
+  const { now } = usage;
+  const queue = { running: usage.running, nextAt: Math.max(usage.nextAt, now) };
+  const lanes = usage.lanes.map((lane) => ({ ...lane, nextAt: Math.max(lane.nextAt, now), starts: [] as number[] }));
   for (let dealt = true; dealt; ) {
     dealt = false;
     for (const lane of lanes) {
       if (lane.starts.length >= lane.available) continue;
-      if (retryIn(queue, limits.queue, now) > 0 || retryIn(lane, limits.tenant, now) > 0) continue;
+      if (retryIn(queue, limit, now) > 0 || retryIn(lane, lane.limit, now) > 0) continue;
       const start = Math.max(queue.nextAt, lane.nextAt);
       lane.starts.push(start);
-      lane.nextAt = limits.tenant.interval > 0 ? start + limits.tenant.interval : now;
-      queue.nextAt += limits.queue.interval;
+      lane.nextAt = lane.limit.interval > 0 ? start + lane.limit.interval : now;
+      queue.nextAt += limit.interval;
       lane.running++;
       queue.running++;
       dealt = true;
@@ -71,11 +83,11 @@ export function admit(
   }
   return {
     nextAt: queue.nextAt,
-    retryIn: retryIn(queue, limits.queue, now),
+    retryIn: retryIn(queue, limit, now),
     lanes: lanes.map((lane) => ({
       starts: lane.starts,
       nextAt: lane.nextAt,
-      retryIn: retryIn(lane, limits.tenant, now),
+      retryIn: retryIn(lane, lane.limit, now),
     })),
   };
 }

@@ -27,19 +27,19 @@ function storable(text: string): string {
   return text.replaceAll('\0', '\ufffd').toWellFormed();
 }
 
-/** Text fit to store and log: secrets removed, and only then cut to 300 well-formed characters. */
-export function presentable(text: string, secret?: Readonly<Record<string, string>>): string {
-  if (!secret && text.length < LONGEST_TEXT) return storable(text);
+/** Text fit to store and log: secrets removed, and only then cut to `longest` well-formed characters. */
+export function presentable(text: string, secret?: Readonly<Record<string, string>>, longest = LONGEST_TEXT): string {
+  if (!secret && text.length < longest) return storable(text);
   const forms = Object.values(secret ?? {}).flatMap((value) => (value === '' ? [] : spellings(value)));
   // Longest first, so that a secret inside another does not break the other's match.
   forms.sort((a, b) => b.length - a.length);
   let clean = '';
-  for (let at = 0; at < text.length && clean.length < LONGEST_TEXT; ) {
+  for (let at = 0; at < text.length && clean.length < longest; ) {
     const found = forms.find((form) => text.startsWith(form, at));
     clean += found ? '[secret]' : text[at];
     at += found?.length ?? 1;
   }
-  const cut = clean.length < LONGEST_TEXT ? clean : clean.slice(0, LONGEST_TEXT).replace(/[\ud800-\udbff]$/, '');
+  const cut = clean.length < longest ? clean : clean.slice(0, longest).replace(/[\ud800-\udbff]$/, '');
   return storable(cut);
 }
 

@@ -46,7 +46,7 @@ export interface Draft {
   ttl: number | null;
   priority: number;
   replace: boolean;
-  once: { key: string; window: number } | null;
+  idempotency: { key: string; window: number } | null;
   /** Sealed. */
   secret: string | null;
   queue: string | null;
@@ -93,10 +93,16 @@ function checkStrings(pairs: unknown, option: string): Record<string, string> {
 }
 
 /** What drafting needs of the engine. */
-type DraftContext = Pick<Engine, 'idempotencyWindow' | 'clock'> & { vault: Pick<Engine['vault'], 'seal'> };
+type DraftContext = Pick<Engine, 'idempotencyWindow' | 'clock'> & {
+  vault: Pick<Engine['vault'], 'seal' | 'requireKey'>;
+};
 
 /** For a draft that has no time, secret or idempotency key. */
-export const NO_ENGINE: DraftContext = { vault: { seal: () => '' }, idempotencyWindow: 0, clock: realClock };
+export const NO_ENGINE: DraftContext = {
+  vault: { seal: () => '', requireKey() {} },
+  idempotencyWindow: 0,
+  clock: realClock,
+};
 
 export function draft(engine: DraftContext, topic: unknown, data: unknown, options: MessageOptions): Draft {
   const { delay, at, ttl, tenant, key, replace = false, idempotencyKey, priority = 0, queue } = options;
@@ -115,6 +121,7 @@ export function draft(engine: DraftContext, topic: unknown, data: unknown, optio
   }
   const headers = pairs && Object.keys(pairs).length > 0 ? encode(pairs, 'headers') : null;
   const secret = options.secret === undefined ? undefined : checkStrings(options.secret, 'secret');
+  if (secret) engine.vault.requireKey('A secret');
   const json = encode(data, 'data');
   const size = Buffer.byteLength(json) + (headers ? Buffer.byteLength(headers) : 0);
   if (size + (secret ? Buffer.byteLength(encode(secret, 'secret')) : 0) > LARGEST_MESSAGE)
@@ -132,11 +139,32 @@ export function draft(engine: DraftContext, topic: unknown, data: unknown, optio
     at: at === undefined ? null : plausibleEpochOf(at, 'at', testTime),
     delay: delay === undefined ? 0 : waitOf(delay, 'delay', testTime),
     ttl: ttl === undefined ? null : waitOf(ttl, 'ttl', testTime),
-    once:
+    idempotency:
       idempotencyKey === undefined
         ? null
         : { key: checkName(idempotencyKey, 'idempotencyKey'), window: engine.idempotencyWindow },
     secret: secret ? engine.vault.seal(secret) : null,
     queue: queue ?? null,
   };
+}
+
+/** The draft of a message that Postrider itself publishes, from parts that have been checked before. */
+export function plainDraft({
+  topic,
+  json,
+  tenant,
+  key,
+  headers,
+}: Pick<Draft, 'topic' | 'json' | 'tenant' | 'key' | 'headers'>): Draft {
+  const options = {
+    at: null,
+    delay: 0,
+    ttl: null,
+    priority: 0,
+    replace: false,
+    idempotency: null,
+    secret: null,
+    queue: null,
+  };
+  return { topic, json, size: json.length + (headers?.length ?? 0), tenant, key, headers, ...options };
 }

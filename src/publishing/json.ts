@@ -134,3 +134,12 @@ export function encode(value: unknown, name: string): string {
   }
   return raw ? value.text : JSON.stringify(value);
 }
+
+const LARGEST_OUTPUT_KIB = { progress: 16, result: 64 };
+
+/** The JSON text of what a handler leaves with its delivery. */
+export function encodeOutput(value: unknown, name: 'progress' | 'result'): string {
+  const text = encode(value, name);
+  if (Buffer.byteLength(text) <= LARGEST_OUTPUT_KIB[name] * 1024) return text;
+  throw new PostriderError('TOO_LARGE', `${name} is over the limit of ${LARGEST_OUTPUT_KIB[name]} KiB.`);
+}

@@ -1,5 +1,6 @@
 import type { Engine } from '../engine.js';
 import { PostriderError } from '../errors.js';
+import type { Announcement } from '../store/records.js';
 import { Contended } from '../store/store.js';
 import { clearTimeout, performance, setImmediate, setTimeout, sleep } from '../timers.js';
 import type { Batch } from './batch.js';
@@ -9,6 +10,8 @@ import { type Published, write } from './write.js';
 
 interface Call {
   drafts: Draft[];
+  /** A call that makes a group has a statement to itself. */
+  whenEnded?: Announcement | null;
   resolve(published: Published[]): void;
   reject(error: unknown): void;
 }
@@ -42,9 +45,9 @@ export class Merger {
   }
 
   /** The drafts are stored all together or not at all. */
-  add(drafts: Draft[]): Promise<Published[]> {
+  add(drafts: Draft[], whenEnded: Announcement | null): Promise<Published[]> {
     return new Promise((resolve, reject) => {
-      this.#waiting.push({ drafts, resolve, reject });
+      this.#waiting.push({ drafts, whenEnded, resolve, reject });
       this.#schedule();
     });
   }
@@ -115,7 +118,9 @@ export class Merger {
       let messages = 0, bytes = 0;
       calls < this.#waiting.length && messages < MOST_MESSAGES && bytes < MOST_BYTES;
     ) {
-      const { drafts } = this.#waiting[calls++]!;
+      const { drafts, whenEnded } = this.#waiting[calls]!;
+      if (whenEnded) return this.#waiting.splice(0, Math.max(calls, 1));
+      calls++;
       messages += drafts.length;
       for (const { size } of drafts) bytes += size;
     }
@@ -132,13 +137,11 @@ export class Merger {
 
   /** Gives the failure, if there is one. */
   async #write(calls: Call[]): Promise<unknown> {
-    const { catalog, store } = this.#engine;
+    const { catalog, context, store } = this.#engine;
     try {
-      const published = await write(
-        catalog,
-        store,
-        calls.length === 1 ? calls[0]!.drafts : calls.flatMap((call) => call.drafts),
-      );
+      const all = calls.length === 1 ? calls[0]!.drafts : calls.flatMap((call) => call.drafts);
+      // The statement serves several callers, so it must not run in the context of one of them.
+      const published = await context.run(() => write(catalog, store, all, calls[0]!.whenEnded));
       let at = 0;
       for (const { drafts, resolve } of calls) {
         resolve(published.slice(at, at + drafts.length));

@@ -5,7 +5,7 @@ import type { Series } from '../store/store.js';
 import { WakeList } from '../store/wakes.js';
 import type { Batch } from './batch.js';
 import { route, wakeFor } from './routing.js';
-import { type Published, receipts } from './write.js';
+import { type Published, toPublished } from './write.js';
 
 /** Drafting is about four times as quick as storing, so parts can grow that fast without the database waiting. */
 const PART = { first: 50, growth: 4, largest: 1000 };
@@ -22,7 +22,7 @@ function partOf(catalog: Catalog, batch: Batch, from: number, size: number): Pub
   }
 }
 
-/** A batch's parts, made as they are read, and their receipts, made while the database goes on. */
+/** A batch's parts, made as they are read, and their results, made while the database goes on. */
 class Parts implements Series<Publication | null, Stored> {
   readonly published: Published[][] = [];
   readonly wake = new WakeList();
@@ -49,7 +49,7 @@ class Parts implements Series<Publication | null, Stored> {
 
   answer(position: number, stored: Stored): void {
     const part = this.#made[position]!;
-    this.published[position] = receipts(this.#catalog, part, stored);
+    this.published[position] = toPublished(this.#catalog, part, stored);
     this.wake.add(wakeFor(part));
   }
 }

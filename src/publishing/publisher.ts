@@ -2,6 +2,7 @@ import type { Transaction } from '../api/transaction.js';
 import type { Engine } from '../engine.js';
 import { PostriderError } from '../errors.js';
 import { andThen, type Eventually } from '../eventually.js';
+import type { Announcement } from '../store/records.js';
 import { nextTurn } from '../timers.js';
 import { isSynchronous, join, within } from '../transactions.js';
 import { Batch, type Message } from './batch.js';
@@ -12,7 +13,13 @@ import { type Published, write } from './write.js';
 
 type Options = MessageOptions & { tx?: Transaction };
 
-const TX_ONLY: ReadonlySet<string> = new Set(['tx']);
+interface ListOptions {
+  tx?: Transaction;
+  whenEnded?: Partial<Message>;
+}
+
+const LIST_OPTIONS: ReadonlySet<string> = new Set(['tx', 'whenEnded']);
+const ANNOUNCEMENT_FIELDS: ReadonlySet<string> = new Set(['topic', 'data', 'tenant', 'key']);
 
 /** Checks messages, and then writes them in the caller's transaction or in one of its own. */
 export class Publisher {
@@ -38,24 +45,30 @@ export class Publisher {
     });
   }
 
-  publishMany(messages: readonly Message[], options: Options = {}): Eventually<Published[]> {
+  publishMany(messages: readonly Message[], options: ListOptions = {}): Eventually<Published[]> {
     return within(options?.tx, () => {
       this.#engine.assertOpen();
-      checkOptionNames(options, TX_ONLY);
-      const { tx } = options;
+      checkOptionNames(options, LIST_OPTIONS);
+      const { tx, whenEnded } = options;
       const batch = new Batch(
         messages,
         (message) => draft(this.#engine, message.topic, message.data, message),
         (drafted) => this.#check(drafted, tx),
       );
+      if (whenEnded !== undefined) {
+        const drafts = batch.all();
+        return andThen(this.#announcement(whenEnded, tx), (ended) =>
+          andThen(drafts, (all) => this.store(all, tx, ended)),
+        );
+      }
       // A span would have to go into every message's headers first.
       const leading = tx === undefined && !this.#engine.telemetry.tracing() ? this.#merger.lead(batch) : undefined;
       return leading ?? andThen(batch.all(), (drafts) => this.store(drafts, tx));
     });
   }
 
-  store(drafts: Draft[], tx?: Transaction): Eventually<Published[]> {
-    return this.#engine.telemetry.send(drafts, (traced) => this.#write(traced, tx));
+  store(drafts: Draft[], tx?: Transaction, whenEnded: Announcement | null = null): Eventually<Published[]> {
+    return this.#engine.telemetry.send(drafts, (traced) => this.#write(traced, tx, whenEnded));
   }
 
   async drain(): Promise<void> {
@@ -64,11 +77,18 @@ export class Publisher {
     await this.#merger.drain();
   }
 
-  #write(drafts: Draft[], tx: Transaction | undefined): Eventually<Published[]> {
-    if (tx === undefined) return drafts.length === 0 ? [] : this.#merger.add(drafts);
+  #write(drafts: Draft[], tx: Transaction | undefined, whenEnded: Announcement | null): Eventually<Published[]> {
+    const nothing = drafts.length === 0 && !whenEnded;
+    if (tx === undefined) return nothing ? [] : this.#merger.add(drafts, whenEnded);
     return andThen(join(this.#engine.store, tx), (joined) =>
-      drafts.length === 0 ? [] : write(this.#engine.catalog, joined, drafts),
+      nothing ? [] : write(this.#engine.catalog, joined, drafts, whenEnded),
     );
+  }
+
+  #announcement(message: Partial<Message>, tx: Transaction | undefined): Eventually<Announcement> {
+    checkOptionNames(message, ANNOUNCEMENT_FIELDS);
+    const checked = this.#check(draft(this.#engine, message.topic, message.data ?? null, message), tx);
+    return andThen(checked, ({ topic, tenant, key, json }) => ({ topic, tenant, key, json }));
   }
 
   /** Validates the JSON form, which is what the handler will get. */

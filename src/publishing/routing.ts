@@ -1,7 +1,7 @@
 import { PostriderError } from '../errors.js';
 import type { Catalog } from '../queues/catalog.js';
 import type { Route } from '../queues/router.js';
-import type { NewDelivery, NewMessage, Publication, Wake } from '../store/records.js';
+import type { Announcement, NewDelivery, NewMessage, Publication, Wake } from '../store/records.js';
 import { WakeList } from '../store/wakes.js';
 import type { Draft } from './draft.js';
 
@@ -10,7 +10,7 @@ const NONE: number[] = [];
 function routeOf(catalog: Catalog, { topic, tenant, queue: name }: Draft): Route {
   if (name === null) return catalog.router.route(topic, tenant);
   const queue = catalog.require(name);
-  if (queue.serves(tenant)) return { takers: [queue], cancels: NONE };
+  if (queue.serves(tenant)) return { subscribers: [queue], cancels: NONE };
   throw new PostriderError(
     'INVALID_OPTION',
     `Queue "${name}" takes only the messages of tenant "${queue.rules.tenant}".`,
@@ -18,21 +18,22 @@ function routeOf(catalog: Catalog, { topic, tenant, queue: name }: Draft): Route
 }
 
 function toMessage(catalog: Catalog, draft: Draft): NewMessage {
-  const { topic, tenant, key, secret, once, delay } = draft;
-  const { takers, cancels } = routeOf(catalog, draft);
-  if (secret !== null && !takers.some(({ rules }) => rules.secrets)) {
+  const { topic, tenant, key, secret, idempotency, delay } = draft;
+  const { subscribers, cancels } = routeOf(catalog, draft);
+  if (secret !== null && !subscribers.some(({ rules }) => rules.secrets)) {
     throw new PostriderError(
       'NO_SECRET_QUEUE',
       `No queue with secrets: true takes "${topic}", so its secret would reach nobody. Set that on the queue that needs it.`,
     );
   }
-  const life = draft.ttl === null ? null : delay + draft.ttl;
-  const deliveries = takers.map(({ id, rules }): NewDelivery => {
-    const wait = delay + rules.delay;
+  const expiresIn = draft.ttl === null ? null : delay + draft.ttl;
+  const deliveries = subscribers.map(({ id, rules }): NewDelivery => {
+    const dueIn = delay + rules.delay;
     return {
       queue: id,
-      wait,
-      life: rules.ttl === undefined ? life : Math.min(wait + rules.ttl, life ?? Number.POSITIVE_INFINITY),
+      dueIn,
+      expiresIn:
+        rules.ttl === undefined ? expiresIn : Math.min(dueIn + rules.ttl, expiresIn ?? Number.POSITIVE_INFINITY),
       ordered: rules.ordered && key !== null,
       secret: rules.secrets ? secret : null,
     };
@@ -46,9 +47,12 @@ function toMessage(catalog: Catalog, draft: Draft): NewMessage {
     size: draft.size,
     rank: 0 - draft.priority,
     at: draft.at,
-    wait: delay,
-    life,
-    once: once && { scope: ['once', topic, tenant, once.key].join('\x1f'), window: once.window },
+    dueIn: delay,
+    expiresIn,
+    idempotency: idempotency && {
+      scope: ['once', topic, tenant, idempotency.key].join('\x1f'),
+      window: idempotency.window,
+    },
     replaces: draft.replace ? ['replace', topic, tenant, key].join('\x1f') : null,
     cancels: key === null ? NONE : cancels,
     deliveries,
@@ -56,20 +60,25 @@ function toMessage(catalog: Catalog, draft: Draft): NewMessage {
 }
 
 /** Routes drafts by the catalog as this process knows it. */
-export function route(catalog: Catalog, drafts: Draft[]): Publication {
-  return { version: catalog.version, messages: drafts.map((draft) => toMessage(catalog, draft)) };
+export function route(catalog: Catalog, drafts: Draft[], whenEnded: Announcement | null = null): Publication {
+  const messages = drafts.map((draft) => toMessage(catalog, draft));
+  const fillsDigest = ({ queue, ordered }: NewDelivery): boolean =>
+    ordered && catalog.byId(queue)!.rules.digest !== undefined;
+  const hasDigests = messages.some(({ deliveries }) => deliveries.some(fillsDigest));
+  return { version: catalog.version, messages, hasDigests, whenEnded };
 }
 
 /** What workers should hear once a publication is committed. */
-export function wakeFor({ messages }: Publication): Wake {
+export function wakeFor({ messages, whenEnded }: Publication): Wake {
   const wake = new WakeList();
+  if (whenEnded) wake.poll(0);
   for (const { tenant, at, replaces, cancels, deliveries } of messages) {
     wake.cancelled ||= replaces !== null || cancels.length > 0;
-    for (const { queue, wait, life, ordered } of deliveries) {
+    for (const { queue, dueIn, expiresIn, ordered } of deliveries) {
       if (at !== null || ordered) wake.poll(0);
-      else if (wait > 0) wake.poll(wait);
+      else if (dueIn > 0) wake.poll(dueIn);
       else wake.lane(queue, tenant);
-      if (life !== null) wake.poll(life);
+      if (expiresIn !== null) wake.poll(expiresIn);
     }
   }
   return wake;

@@ -61,9 +61,9 @@ export class Schedule implements Follower {
     const untilNext = after(now) - now;
     if (slot !== undefined) {
       // The key lets one process win, and outlasts the time for which this slot is the latest.
-      const once = { key: `schedule\x1f${name}\x1f${slot}`, window: Math.min(untilNext, 3650 * DAY) + DAY };
+      const idempotency = { key: `schedule\x1f${name}\x1f${slot}`, window: Math.min(untilNext, 3650 * DAY) + DAY };
       const headers = JSON.stringify({ 'postrider-schedule': name, 'postrider-slot': new Date(slot).toISOString() });
-      await this.#publisher.store([{ ...message, once, headers }]);
+      await this.#publisher.store([{ ...message, idempotency, headers }]);
       await store.admin.schedule(name, spec, slot);
     }
     this.#alarm.set(Math.min(untilNext - (clock.elapsed() - asked), LONGEST_WAIT));

@@ -41,6 +41,14 @@ export class Schemas {
     return this.#exact.get(topic) ?? this.#patterns.find(([expression]) => expression.test(topic))?.[1];
   }
 
+  /** Whether some topic that these patterns match has a schema. Each wildcard is tried with one example. */
+  describesAny(patterns: readonly string[]): boolean {
+    const example = (pattern: string): string => pattern.replace(/[*>]/g, 'x');
+    const matcher = expressionOf(compile(patterns));
+    const candidates = [...this.#exact.keys(), ...patterns.filter((pattern) => !pattern.startsWith('!'))].map(example);
+    return candidates.some((topic) => matcher.test(topic) && this.find(topic) !== undefined);
+  }
+
   /** As `find`, but once any topics are declared, refuses all others. */
   require(topic: string): StandardSchemaV1 | undefined {
     const schema = this.find(topic);

@@ -1,7 +1,7 @@
 import { andThen, type Eventually } from '../eventually.js';
 import { deliveryId } from '../ids.js';
 import type { Catalog } from '../queues/catalog.js';
-import type { Publication, Stored } from '../store/records.js';
+import type { Announcement, Publication, Stored } from '../store/records.js';
 import type { Writes } from '../store/store.js';
 import type { Draft } from './draft.js';
 import { route, wakeFor } from './routing.js';
@@ -12,37 +12,50 @@ export interface Published {
   /** True if an earlier message holds the idempotency key. `id` is then that message's, and `deliveries` is empty. */
   duplicate: boolean;
   deliveries: { id: string; queue: string }[];
+  /** How many waiting deliveries it has ended, by `replace` and `cancelOn`. */
+  cancelled: number;
 }
 
-export function receipts(catalog: Catalog, { messages }: Publication, { ids, duplicates }: Stored): Published[] {
+export function toPublished(
+  catalog: Catalog,
+  { messages }: Publication,
+  { ids, duplicates, cancelled }: Stored,
+): Published[] {
   const published = messages.map(({ deliveries }, n): Published => {
     const id = ids[n]!;
     return {
       id,
       duplicate: false,
+      cancelled: cancelled?.[id] ?? 0,
       deliveries: deliveries.map(({ queue }) => ({
         id: deliveryId({ message: id, queue }),
         queue: catalog.byId(queue)!.name,
       })),
     };
   });
-  for (const n of duplicates) published[n] = { id: ids[n]!, duplicate: true, deliveries: [] };
+  for (const n of duplicates) published[n] = { id: ids[n]!, duplicate: true, cancelled: 0, deliveries: [] };
   return published;
 }
 
 /** Routes drafts and stores them in one statement, again if the queues have changed meanwhile. */
-export function write(catalog: Catalog, target: Writes, drafts: Draft[], refreshed = false): Eventually<Published[]> {
+export function write(
+  catalog: Catalog,
+  target: Writes,
+  drafts: Draft[],
+  whenEnded: Announcement | null = null,
+  refreshed = false,
+): Eventually<Published[]> {
   const again = (): Eventually<Published[]> =>
-    andThen(catalog.refresh(target), () => write(catalog, target, drafts, true));
+    andThen(catalog.refresh(target), () => write(catalog, target, drafts, whenEnded, true));
   let publication: Publication;
   try {
-    publication = route(catalog, drafts);
+    publication = route(catalog, drafts, whenEnded);
   } catch (error) {
     // The queue that it needs may have just been defined elsewhere.
     if (refreshed) throw error;
     return again();
   }
   return andThen(target.publish(publication, wakeFor(publication)), (stored) =>
-    stored === 'stale' ? again() : receipts(catalog, publication, stored),
+    stored === 'stale' ? again() : toPublished(catalog, publication, stored),
   );
 }

@@ -1,13 +1,13 @@
 import { PostriderError, show } from '../errors.js';
 import { deliveryId, isId, parseDeliveryId } from '../ids.js';
-import type { Hold } from '../store/records.js';
+import type { ClaimRef } from '../store/claims.js';
 
 /** A receipt names a delivery and the claim that holds it, so any instance can act on it. */
-export function receiptOf(hold: Hold): string {
-  return `${deliveryId(hold)}.${hold.token}`;
+export function receiptOf(ref: ClaimRef): string {
+  return `${deliveryId(ref)}.${ref.token}`;
 }
 
-export function holdOf(receipt: string): Hold & { token: string } {
+export function refOf(receipt: string): ClaimRef & { token: string } {
   const [, id = '', token = ''] = /^([^.]*)\.(.*)$/.exec(receipt) ?? [];
   const ref = parseDeliveryId(id);
   if (ref && isId(token)) return { ...ref, token };

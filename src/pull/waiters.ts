@@ -1,6 +1,7 @@
 import type { Wake } from '../store/records.js';
 import type { Store } from '../store/store.js';
 import { POLL_NOW } from '../store/wakes.js';
+import { clearTimeout, performance, setTimeout } from '../timers.js';
 
 const POLL_EVERY = 300;
 
@@ -26,10 +27,10 @@ export class Waiters {
   add(queue: number, wait: number, signal: AbortSignal | undefined): Waiter {
     const endAt = performance.now() + wait;
     let wakeAt = Number.POSITIVE_INFINITY;
-    let rouse = (): void => {};
+    let interrupt = (): void => {};
     const wakeIn = (delay: number): void => {
       wakeAt = Math.min(wakeAt, performance.now() + delay);
-      rouse();
+      interrupt();
     };
     const listener = ({ lanes, pollIn }: Wake): void =>
       wakeIn(lanes.some(([id]) => id === queue) ? 0 : (pollIn ?? POLL_EVERY));
@@ -47,7 +48,7 @@ export class Waiters {
         while (!over() && wakeAt > performance.now()) {
           await new Promise<void>((resolve) => {
             const timer = setTimeout(resolve, wakeAt - performance.now());
-            rouse = () => resolve(clearTimeout(timer));
+            interrupt = () => resolve(clearTimeout(timer));
           });
         }
         wakeAt = Number.POSITIVE_INFINITY;

@@ -2,13 +2,11 @@ import { unknownName } from '../api/check.js';
 import { PostriderError } from '../errors.js';
 import { andThen, type Eventually } from '../eventually.js';
 import type { Log } from '../log.js';
-import type { CatalogChanges, StoredQueue } from '../store/records.js';
+import type { CatalogChanges } from '../store/records.js';
 import type { Store, Writes } from '../store/store.js';
 import { POLL_NOW } from '../store/wakes.js';
-import { Queue, toWrite } from './queue.js';
+import { Queue, type QueueChange, toWrite } from './queue.js';
 import { Router } from './router.js';
-
-export type QueueChange = Omit<StoredQueue, 'id' | 'version'>;
 
 /** This process's copy of the queues. Writes name the version they relied on, so a stale copy can do no harm. */
 export class Catalog {
@@ -32,11 +30,7 @@ export class Catalog {
     return [...this.#byId.values()].filter(({ stored }) => !stored.removed);
   }
 
-  removed(): Queue[] {
-    return [...this.#byId.values()].filter(({ stored }) => stored.removed);
-  }
-
-  /** A removed queue keeps its id and name, since its history stays. */
+  /** A removed queue keeps its id and name for as long as its history stays. */
   byId(id: number): Queue | undefined {
     return this.#byId.get(id);
   }
@@ -61,7 +55,7 @@ export class Catalog {
     return unknownName('queue', String(name), names);
   }
 
-  refresh(from: Writes = this.#store): Eventually<void> {
+  refresh(from: Pick<Writes, 'catalog'> = this.#store): Eventually<void> {
     return andThen(from.catalog(this.version), (changes) => this.#apply(changes));
   }
 
@@ -90,28 +84,26 @@ export class Catalog {
     return turn;
   }
 
-  /** One damaged definition must not stop every service. Messages that it misses are kept, and can be replayed. */
-  #read(stored: StoredQueue): Queue {
-    try {
-      return new Queue(stored);
-    } catch (error) {
-      const fields = { queue: stored.name, error: (error as Error).message };
-      this.#log.write(
-        'error',
-        fields,
-        "A queue's stored definition cannot be read, so it is idle until it is defined again",
-      );
-      return new Queue({ ...stored, paused: true, options: '{"subscribe":[]}' });
-    }
-  }
-
-  #apply({ version, queues }: CatalogChanges): void {
+  #apply({ version, queues, whole }: CatalogChanges): void {
     if (version <= this.version) return;
-    const changed = queues.filter((stored) => stored.version > this.version).map((stored) => this.#read(stored));
+    const present = new Set(queues.map(({ id }) => id));
+    const deleted = whole ? [...this.#byId.values()].filter(({ id }) => !present.has(id)) : [];
+    // A queue may have been removed and deleted since this copy was read, so watchers hear of its removal now.
+    const missed = deleted.filter(({ stored }) => !stored.removed).map(({ stored }) => ({ ...stored, removed: true }));
+    const changed = [...missed, ...queues.filter((stored) => stored.version > this.version)].map(
+      (stored) => new Queue(stored),
+    );
     for (const queue of changed) {
       this.router.replace(this.#byId.get(queue.id), queue);
       this.#byId.set(queue.id, queue);
       this.#byName.set(queue.name, queue);
+      if (queue.fault === undefined || queue.stored.removed) continue;
+      const message = "A queue's stored definition cannot be read, so this process delivers nothing from it";
+      this.#log.write('error', { queue: queue.name, error: queue.fault }, message);
+    }
+    for (const { id, name } of deleted) {
+      this.#byId.delete(id);
+      if (this.#byName.get(name)?.id === id) this.#byName.delete(name);
     }
     this.version = version;
     for (const watcher of this.watchers) changed.forEach(watcher);

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { duration, identifier, options, positiveDuration, reading } from '../api/check.js';
 import type { Json } from '../api/delivery.js';
 import type { Duration } from '../policy/duration.js';
-import { intervalOf, type Limit } from '../policy/limits.js';
+import { intervalOf, type Limit, NO_LIMIT } from '../policy/limits.js';
 import { checkTopic, type Identifier } from '../policy/names.js';
 import { compile, type Matcher } from '../policy/patterns.js';
 import type { Retry } from '../policy/retry.js';
@@ -31,6 +31,28 @@ export interface LimitOptions {
   rate?: string;
 }
 
+/** Caps that hold within each worker. */
+export interface PerWorkerOptions {
+  /** The most calls of the queue's handler running at once. */
+  concurrency?: number;
+}
+
+/** Of one tenant and key, only the latest message is delivered. */
+export interface DebounceOptions {
+  /** How long after the latest message it is delivered. */
+  wait: Duration;
+  /** The longest that newer messages may put it off, from the first that is still waiting. */
+  maxWait?: Duration;
+}
+
+/** The deliveries of one tenant and key are handed over together. */
+export interface DigestOptions {
+  /** How long after its first delivery a digest is handed over. */
+  wait: Duration;
+  /** A digest goes sooner once this many have gathered. Default 100. */
+  size?: number;
+}
+
 /** A queue's definition. */
 export interface QueueOptions extends LimitOptions {
   /** Topic patterns: `*` is one level, `ord*` a level's prefix, a last `>` the rest, and a leading `!` excludes. */
@@ -50,6 +72,11 @@ export interface QueueOptions extends LimitOptions {
   ordered?: boolean;
   /** The same caps, for each tenant. */
   perTenant?: LimitOptions;
+  perWorker?: PerWorkerOptions;
+  debounce?: DebounceOptions;
+  digest?: DigestOptions;
+  /** How long its ended deliveries stay listed. Dead ones stay until they are redriven or discarded. */
+  keep?: Duration;
   /** Takes only this tenant's messages. */
   tenant?: Identifier;
   /** Gives this queue its own copy of a message's `secret`. */
@@ -65,13 +92,20 @@ export type StoredOptions = Omit<QueueOptions, 'settings' | 'tenant'> & { tenant
 export interface Rules {
   subscribe: Matcher;
   cancelOn?: Matcher;
+  /** The queue's `delay`, and the wait of its `debounce` or `digest`. */
   delay: number;
   retry: Retry;
   timeout: number;
   ttl?: number;
   deadTopic?: string;
+  /** True also with `debounce` and `digest`, under which a key runs one thing at a time. */
   ordered: boolean;
-  limits?: { queue: Limit; tenant: Limit };
+  debounce?: { wait: number; maxWait?: number };
+  digest?: { wait: number; size: number };
+  keep?: number;
+  limit?: Limit;
+  perTenant?: Limit;
+  perWorker?: { concurrency?: number };
   tenant?: string;
   secrets: boolean;
 }
@@ -108,6 +142,11 @@ const retry = options({
 
 const limit = { concurrency: z.int32().min(1).optional(), rate: z.string().transform(reading(intervalOf)).optional() };
 
+function limitOf({ concurrency, rate }: { concurrency?: number; rate?: number } = {}): Limit | undefined {
+  if ((concurrency ?? rate) === undefined) return undefined;
+  return { concurrency: concurrency ?? NO_LIMIT.concurrency, interval: rate ?? NO_LIMIT.interval };
+}
+
 export const queueOptions = options({
   subscribe: patterns,
   delay: duration.prefault(0),
@@ -119,14 +158,23 @@ export const queueOptions = options({
   ordered: z.boolean().default(false),
   ...limit,
   perTenant: options(limit).optional(),
+  perWorker: options({ concurrency: limit.concurrency }).optional(),
+  debounce: options({ wait: positiveDuration, maxWait: positiveDuration.optional() })
+    .refine(({ wait, maxWait = wait }) => maxWait >= wait, 'maxWait must be at least as long as wait.')
+    .optional(),
+  digest: options({ wait: positiveDuration, size: z.int().min(1).max(1000).default(100) }).optional(),
+  keep: duration.optional(),
   tenant: identifier.optional(),
   secrets: z.boolean().default(false),
   settings: z.record(z.string(), z.json().optional()).optional(),
-}).transform(({ concurrency, rate, perTenant = {}, settings: _, ...rules }): Rules => {
-  const of = (given: typeof perTenant): Limit => ({
-    concurrency: given.concurrency ?? Number.POSITIVE_INFINITY,
-    interval: given.rate ?? 0,
-  });
-  const limited = (concurrency ?? rate ?? perTenant.concurrency ?? perTenant.rate) !== undefined;
-  return { ...rules, limits: limited ? { queue: of({ concurrency, rate }), tenant: of(perTenant) } : undefined };
+}).transform(({ concurrency, rate, perTenant, settings: _, ...rules }, context): Rules => {
+  const gathering = rules.debounce ?? rules.digest;
+  if (rules.debounce && rules.digest) context.addIssue('Give either debounce or digest, not both.');
+  return {
+    ...rules,
+    delay: rules.delay + (gathering?.wait ?? 0),
+    ordered: rules.ordered || gathering !== undefined,
+    limit: limitOf({ concurrency, rate }),
+    perTenant: limitOf(perTenant),
+  };
 });

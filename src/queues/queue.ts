@@ -1,39 +1,30 @@
-import { check } from '../api/check.js';
+import { PostriderError } from '../errors.js';
 import { expressionOf } from '../policy/patterns.js';
 import type { QueueWrite, StoredQueue } from '../store/records.js';
-import { queueOptions, type Rules, type StoredOptions } from './options.js';
+import type { Rules, StoredOptions } from './options.js';
+import { readOptions } from './stored-options.js';
+
+export type QueueChange = Omit<StoredQueue, 'id' | 'version'>;
 
 /** The key under which a queue is filed for routing: its tenant, if it has one, and a literal start of its topics. */
-export function anchor(tenant: string, prefix: string): string {
+export function routeKey(tenant: string, prefix: string): string {
   return `${tenant}\x1f${prefix}`;
 }
 
-/** Options that a newer release has written are passed over, so that an upgrade can roll. */
-function rulesOf({ name, options }: Pick<StoredQueue, 'name' | 'options'>): Rules {
-  const known = Object.entries(JSON.parse(options)).filter(([option]) => option in queueOptions.in.shape);
-  return check(queueOptions, Object.fromEntries(known), `Queue "${name}"`);
+function routeKeysOf({ subscribe, cancelOn, tenant = '' }: Rules): string[] {
+  return [...new Set([...subscribe.prefixes, ...(cancelOn?.prefixes ?? [])])].map((prefix) => routeKey(tenant, prefix));
 }
 
-function anchorsOf({ subscribe, cancelOn, tenant = '' }: Rules): string[] {
-  return [...new Set([...subscribe.prefixes, ...(cancelOn?.prefixes ?? [])])].map((prefix) => anchor(tenant, prefix));
-}
+const NOTHING = '{"subscribe":[]}';
 
-/** Adds the parts of a queue's options that SQL reads. */
-export function toWrite(queue: Omit<StoredQueue, 'id' | 'version'>, before: Queue | undefined): QueueWrite {
-  const rules = rulesOf(queue);
-  const { subscribe, cancelOn, tenant = null, delay, ttl = null, ordered } = rules;
-  const matchers = { anchors: anchorsOf(rules), accepts: subscribe.source, cancels: cancelOn?.source ?? null };
-  const rates = (of?: Rules): string => `${of?.limits?.queue.interval} ${of?.limits?.tenant.interval}`;
-  return {
-    ...queue,
-    ...matchers,
-    tenant,
-    delay,
-    ttl,
-    ordered,
-    reordered: ordered && before?.rules.ordered === false,
-    rerated: rates(rules) !== rates(before?.rules),
-  };
+/** One damaged definition must not stop every service. Messages that it misses are kept, and can be replayed. */
+function read({ name, options }: QueueChange): { rules: Rules; fault: string | undefined; routes: boolean } {
+  try {
+    const { rules, unreadable } = readOptions(name, options);
+    return { rules, routes: true, fault: unreadable.length > 0 ? `Cannot read ${unreadable.join(', ')}` : undefined };
+  } catch (error) {
+    return { rules: readOptions(name, NOTHING).rules, routes: false, fault: (error as Error).message };
+  }
 }
 
 /** One version of a queue's definition. It never changes: the catalog replaces it. */
@@ -42,7 +33,10 @@ export class Queue {
   readonly name: string;
   readonly stored: StoredQueue;
   readonly rules: Rules;
-  readonly anchors: string[];
+  readonly routeKeys: string[];
+  /** What this release cannot read of the stored definition. It then delivers nothing from the queue. */
+  readonly fault: string | undefined;
+  readonly #routes: boolean;
   readonly #accepts: RegExp;
   readonly #cancels: RegExp | undefined;
 
@@ -50,15 +44,20 @@ export class Queue {
     this.id = stored.id;
     this.name = stored.name;
     this.stored = stored;
-    this.rules = rulesOf(stored);
-    this.anchors = stored.removed ? [] : anchorsOf(this.rules);
+    ({ rules: this.rules, fault: this.fault, routes: this.#routes } = read(stored));
+    this.routeKeys = stored.removed ? [] : routeKeysOf(this.rules);
     this.#accepts = expressionOf(this.rules.subscribe);
     this.#cancels = this.rules.cancelOn && expressionOf(this.rules.cancelOn);
   }
 
   /** As they were given, less `settings`. */
   get options(): StoredOptions {
-    return JSON.parse(this.stored.options);
+    return JSON.parse(this.#routes ? this.stored.options : NOTHING);
+  }
+
+  /** Whether deliveries may be claimed from it. */
+  get active(): boolean {
+    return !this.stored.paused && !this.stored.removed && this.fault === undefined;
   }
 
   serves(tenant: string): boolean {
@@ -72,4 +71,34 @@ export class Queue {
   isCancelledBy(topic: string): boolean {
     return this.#cancels?.test(topic) ?? false;
   }
+}
+
+/** Adds the parts of a queue's options that SQL reads. */
+export function toWrite(change: QueueChange, before: Queue | undefined): QueueWrite {
+  const { rules, routes, fault } = read(change);
+  if (!routes && !change.removed) {
+    throw new PostriderError(
+      'INVALID_OPTION',
+      `This release cannot read the stored definition of queue "${change.name}", so it changes nothing. Use a newer release, or define the queue again. ${fault}`,
+    );
+  }
+  const { subscribe, cancelOn, tenant = null, delay, ttl = null, keep = null, ordered, debounce, digest } = rules;
+  const rates = (of?: Rules): string => `${of?.limit?.interval || 0} ${of?.perTenant?.interval || 0}`;
+  return {
+    ...change,
+    routeKeys: routeKeysOf(rules),
+    subscribeRegex: subscribe.source,
+    cancelOnRegex: cancelOn?.source ?? null,
+    tenant,
+    delay,
+    ttl,
+    keep,
+    ordered,
+    gather: debounce ? 'debounce' : digest ? 'digest' : null,
+    gatherWait: (debounce ?? digest)?.wait ?? null,
+    gatherMaxWait: debounce?.maxWait ?? null,
+    gatherSize: digest?.size ?? null,
+    becameOrdered: ordered && before?.rules.ordered === false,
+    rateChanged: rates(rules) !== rates(before?.rules),
+  };
 }

@@ -1,50 +1,50 @@
 import { prefixesOf } from '../policy/patterns.js';
-import { anchor, type Queue } from './queue.js';
+import { type Queue, routeKey } from './queue.js';
 
 export interface Route {
-  takers: Queue[];
+  subscribers: Queue[];
   /** The ids of the queues whose `cancelOn` matches. */
   cancels: number[];
 }
 
-const MOST_REMEMBERED = 10_000;
+const MOST_CACHED = 10_000;
 
 /** Finds a message's queues at a cost that does not grow with the number of subscriptions. */
 export class Router {
-  readonly #filed = new Map<string, Set<Queue>>();
+  readonly #byKey = new Map<string, Set<Queue>>();
   /** Tenants that have had a queue of their own. Every other tenant is routed alike. */
   readonly #tenants = new Set<string>();
-  readonly #remembered = new Map<string, Route>();
+  readonly #cache = new Map<string, Route>();
 
   replace(before: Queue | undefined, after: Queue): void {
-    this.#remembered.clear();
-    for (const key of before?.anchors ?? []) {
-      const filed = this.#filed.get(key)!;
-      if (filed.delete(before!) && filed.size === 0) this.#filed.delete(key);
+    this.#cache.clear();
+    for (const key of before?.routeKeys ?? []) {
+      const queues = this.#byKey.get(key)!;
+      if (queues.delete(before!) && queues.size === 0) this.#byKey.delete(key);
     }
-    for (const key of after.anchors) this.#filed.set(key, (this.#filed.get(key) ?? new Set()).add(after));
+    for (const key of after.routeKeys) this.#byKey.set(key, (this.#byKey.get(key) ?? new Set()).add(after));
     if (after.rules.tenant) this.#tenants.add(after.rules.tenant);
   }
 
   route(topic: string, tenant: string): Route {
     const owner = this.#tenants.has(tenant) ? tenant : '';
-    const name = owner === '' ? topic : anchor(owner, topic);
-    let route = this.#remembered.get(name);
+    const name = owner === '' ? topic : routeKey(owner, topic);
+    let route = this.#cache.get(name);
     if (!route) {
-      if (this.#remembered.size >= MOST_REMEMBERED) this.#remembered.clear();
+      if (this.#cache.size >= MOST_CACHED) this.#cache.clear();
       route = this.#find(topic, owner);
-      this.#remembered.set(name, route);
+      this.#cache.set(name, route);
     }
     return route;
   }
 
   #find(topic: string, owner: string): Route {
-    const keys = prefixesOf(topic).flatMap((prefix) => [anchor('', prefix), anchor(owner, prefix)]);
-    const candidates = [...new Set(keys.flatMap((key) => [...(this.#filed.get(key) ?? [])]))].sort(
+    const keys = prefixesOf(topic).flatMap((prefix) => [routeKey('', prefix), routeKey(owner, prefix)]);
+    const candidates = [...new Set(keys.flatMap((key) => [...(this.#byKey.get(key) ?? [])]))].sort(
       (a, b) => a.id - b.id,
     );
     return {
-      takers: candidates.filter((queue) => queue.accepts(topic)),
+      subscribers: candidates.filter((queue) => queue.accepts(topic)),
       cancels: candidates.filter((queue) => queue.isCancelledBy(topic)).map(({ id }) => id),
     };
   }

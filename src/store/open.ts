@@ -11,9 +11,13 @@ export interface PgPool {
 /** An SQLite file's path, `':memory:'`, a `postgres://` URL, a `pg.Pool`, or a better-sqlite3 Database. */
 export type Database = string | PgPool | SqliteDatabase;
 
+export function isPostgres(database: Database): boolean {
+  return typeof database === 'string' ? kindOf(database) === 'postgres' : 'totalCount' in database;
+}
+
 /** Loads only the driver that the database needs. */
 export async function openStore(database: Database, options: StoreOptions): Promise<Store> {
-  if (typeof database === 'string' ? kindOf(database) === 'postgres' : 'totalCount' in database) {
+  if (isPostgres(database)) {
     const { openPostgres } = await import('./postgres/index.js');
     return openPostgres(typeof database === 'string' ? database.trimEnd() : (database as PgPool), options);
   }

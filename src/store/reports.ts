@@ -1,3 +1,4 @@
+import { LONGEST } from '../policy/duration.js';
 import type { DeliveryRef, EndState } from './records.js';
 
 /** What the store takes and gives when people look at deliveries and mend them. */
@@ -14,6 +15,9 @@ export interface Filter {
   since?: number;
   until?: number;
 }
+
+/** A page stops once it holds this many bytes of payload and history. */
+export const PAGE_BYTES = 8_000_000;
 
 export interface Page {
   limit: number;
@@ -34,10 +38,27 @@ export interface Listed extends DeliveryRef {
   expires: number | null;
   endedAt: number | null;
   attempts: number;
-  trail: string | null;
-  /** The note of a first attempt that succeeded, which has no trail. */
+  attemptLog: string | null;
+  /** The note of a first attempt that succeeded, which has no log. */
   note: string | null;
   hadSecret: boolean;
+}
+
+export interface ListedPage {
+  rows: Listed[];
+  more: boolean;
+}
+
+/** Dead deliveries that a redrive left dead, by the first reason that applies to each. */
+export interface Skipped {
+  /** Its queue has been removed. */
+  queueRemoved: number;
+  /** It had a secret, which was erased when it died. */
+  secretErased: number;
+  /** A later message would have cancelled it, by `replace`, `cancelOn` or `debounce`. */
+  superseded: number;
+  /** Its `ttl` has passed. */
+  expired: number;
 }
 
 /** What `deliveries.cancel` gives. */
@@ -48,7 +69,7 @@ export interface Cancelled {
   running: number;
 }
 
-export interface Tally extends Record<State, number> {
+export interface QueueCounts extends Record<State, number> {
   queue: number;
   oldestDueAge: number | null;
   breakerOpen: boolean;
@@ -73,7 +94,7 @@ export interface Unrouted {
 }
 
 /** A kept message, as much as a replay needs to route it. */
-export interface Kept {
+export interface KeptMessage {
   id: string;
   topic: string;
   tenant: string;
@@ -90,11 +111,37 @@ export interface Replay {
   ttl: number | null;
 }
 
-/** A worker reports every five seconds, so one that has been silent for this long is gone. */
+/** Workers, and processes that declare queues, report this often. One that has been silent for `SILENCE` is gone. */
+export const REPORT_EVERY = 5000;
 export const SILENCE = 20_000;
 
-export interface Presence {
+export interface StoredWorker {
   id: string;
   age: number;
   report: string;
 }
+
+/** A process that has declared queues, and the fingerprints of its declarations as JSON. */
+export interface StoredProcess {
+  live: boolean;
+  fingerprints: string;
+}
+
+/** A tenant's settings in one queue or, with a `queue` of 0, in all. A null is a setting that is not given. */
+export interface StoredTenant {
+  tenant: string;
+  queue: number;
+  weight: number | null;
+  concurrency: number | null;
+  rate: string | null;
+  paused: boolean | null;
+}
+
+/** Settings to change. Those that are left out stay as they are. */
+export type TenantChange = Pick<StoredTenant, 'tenant' | 'queue'> & Partial<StoredTenant>;
+
+/** The end time of a discarded delivery. It is older than any `keep`, so the next pruning deletes the row. */
+export const DISCARDED_AT = -LONGEST;
+
+/** How many of a queue's ready deliveries, and of its others, `secretKeyIds` looks at. */
+export const SECRETS_SAMPLED = 50;

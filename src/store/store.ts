@@ -1,6 +1,7 @@
 import type { Transaction } from '../api/transaction.js';
 import { PostriderError } from '../errors.js';
 import type { Eventually } from '../eventually.js';
+import type * as Claims from './claims.js';
 import type * as Records from './records.js';
 import type * as Reports from './reports.js';
 
@@ -15,23 +16,28 @@ export interface Writes {
 
 export interface Joined extends Writes {
   /** Ends a held delivery as delivered. False when its claim no longer holds it. */
-  complete(outcome: Records.Outcome): Eventually<boolean>;
+  complete(outcome: Claims.Outcome): Eventually<boolean>;
 }
 
-/** What workers ask of a store. None of it waits for a row that somebody else has locked. */
+/** What workers ask of a store. None of it waits for a delivery that somebody else has locked. */
 export interface WorkStore {
   /** Promotes due timers, moves ordered keys on, and looks for ready lanes. */
-  poll(survey: Records.Survey | null): Promise<Records.Polled>;
-  /** Reads what a limited queue's asks could take. They all name the same queue. */
-  gauge(asks: Records.Ask[], suspects: boolean): Promise<Records.Gauge>;
-  claim(request: Records.ClaimRequest): Promise<Records.Claimed>;
-  renew(tokens: string[], lease: number): Promise<Records.Renewal>;
-  settle(settlement: Records.Settlement): Promise<Records.Settled | 'stale'>;
+  poll(scan: Claims.LaneScan | null): Promise<Claims.Polled>;
+  /** Reads how lanes of one queue stand against their limits. */
+  usage(lanes: Claims.LaneRequest[], suspicion: number): Promise<Claims.LimitUsage>;
+  claim(request: Claims.ClaimRequest): Promise<Claims.Claimed>;
+  /** Makes leases last for at least `lease` from now. None is shortened. */
+  renew(tokens: string[], lease: number): Promise<Claims.Renewal>;
+  saveProgress(updates: Claims.ProgressUpdate[]): Promise<void>;
+  settle(settlement: Claims.Settlement): Promise<Claims.Settled | 'stale'>;
   /** Revokes some lapsed claims and gives their deliveries, along with unclaimed ones that are past their deadline. */
-  overdue(): Promise<Records.Row[]>;
-  /** The deliveries that these claims still hold. */
-  held(holds: Records.Hold[]): Promise<Records.Row[]>;
-  /** Deletes one small batch of history that is older than `keep`. True if there may be more. */
+  overdue(): Promise<Claims.DeliveryRow[]>;
+  /** The deliveries that these claims still hold. Payloads and headers are read only if they are asked for. */
+  claimed(refs: Claims.ClaimRef[], withPayloads: boolean): Promise<Claims.DeliveryRow[]>;
+  /**
+   * Deletes one small batch of old history, and removed queues that have none left. `keep` is for queues that have no
+   * such option stored, and for unrouted messages. True if there may be more.
+   */
   prune(keep: number): Promise<boolean>;
   /** Records that a worker is alive and which breakers it has open. A null report signs it off. */
   report(worker: string, report: string | null, breakers: number[]): Promise<void>;
@@ -41,25 +47,46 @@ export interface WorkStore {
 export interface AdminStore {
   /** Writes the queues as one new catalog version, unless the catalog has moved on from `version`. */
   saveQueues(version: number, queues: Records.QueueWrite[]): Promise<boolean>;
-  list(filter: Reports.Filter, page: Reports.Page): Promise<Reports.Listed[]>;
+  list(filter: Reports.Filter, page: Reports.Page): Promise<Reports.ListedPage>;
   count(filter: Reports.Filter, cap: number): Promise<number>;
   reschedule(filter: Reports.Filter, at: number | null, wait: number): Promise<number>;
-  redrive(filter: Reports.Filter): Promise<number>;
+  /** Counts the matching deliveries under `redriven`, or under the reason why they stay dead. */
+  redrive(filter: Reports.Filter): Promise<Partial<Reports.Skipped & { redriven: number }>>;
   discard(filter: Reports.Filter): Promise<number>;
   /** Each count stops at `cap`. */
-  tally(queues: number[], cap: number): Promise<Reports.Tally[]>;
+  queueCounts(queues: number[], cap: number): Promise<Reports.QueueCounts[]>;
   backlogs(queues: number[], cap: number, limit: number): Promise<Reports.Backlog[]>;
   upcoming(queues: number[], cap: number, step: number, span: number): Promise<Reports.Upcoming[]>;
   unrouted(cap: number): Promise<Reports.Unrouted[]>;
-  workers(): Promise<Reports.Presence[]>;
+  workers(): Promise<Reports.StoredWorker[]>;
   /** A page of messages, by id, that were published at `since` or later. */
-  kept(since: number, after: string, limit: number): Promise<Reports.Kept[]>;
+  keptMessages(since: number, after: string, limit: number): Promise<Reports.KeptMessage[]>;
   /** Gives the queue those of the messages that it never got. */
   replay(replay: Reports.Replay): Promise<number>;
   /** Raises a schedule's last slot to `slot`, and gives it. A new or changed schedule starts from now. */
   schedule(name: string, spec: string, slot: number): Promise<{ now: number; last: number }>;
   /** How many secrets are stored unencrypted, up to `cap`, and the age of the database's oldest snapshot. */
   inspect(cap: number): Promise<{ plainSecrets: number; oldestSnapshotAge: number | null }>;
+  /** The ids of the keys that have encrypted the secrets of each queue's next few deliveries. */
+  secretKeyIds(queues: number[]): Promise<[queue: number, keyId: string][]>;
+}
+
+export interface TenantStore {
+  save(change: Reports.TenantChange): Promise<void>;
+  /** Removes a tenant's settings in one queue, or all that it has. True if there were any. */
+  remove(tenant: string, queue: number | null): Promise<boolean>;
+  /** The settings of up to `limit` tenants, in the order of their names, starting at `from` or after it. */
+  list(from: string, limit: number): Promise<Reports.StoredTenant[]>;
+}
+
+/** The processes that have declared queues in their code. */
+export interface ProcessStore {
+  /** Records a live process, and forgets those that are gone. */
+  register(id: string, fingerprints: string): Promise<void>;
+  /** Notes that a process is still live, or that it has closed. False if it has been forgotten. */
+  report(id: string, live: boolean): Promise<boolean>;
+  /** The latest to have started comes first. */
+  list(): Promise<Reports.StoredProcess[]>;
 }
 
 /**
@@ -74,14 +101,16 @@ export interface Series<Request, Answer> extends Iterable<Request> {
 export interface Store extends Writes {
   readonly work: WorkStore;
   readonly admin: AdminStore;
+  readonly tenants: TenantStore;
+  readonly processes: ProcessStore;
   /** Stores parts in one transaction. If one is null or stale, or meets a lock, it writes nothing and gives false. */
   publishParts?(parts: Series<Records.Publication | null, Records.Stored>): Promise<boolean>;
   /** Refuses anything but an open transaction on this database. */
   join(tx: Transaction): Eventually<Joined>;
   /** Tells workers in every process. */
   announce(wake: Records.Wake): void;
-  /** Gives a function that stops listening. */
-  listen(listener: (wake: Records.Wake) => void): () => void;
+  /** Gives a function that stops listening. With `local`, hearing only this process is enough, which costs nothing. */
+  listen(listener: (wake: Records.Wake) => void, options?: { local: boolean }): () => void;
   close(): Promise<void>;
 }
 
@@ -92,6 +121,14 @@ export interface StoreOptions {
   maxConnections?: number;
   /** A test clock's time, which then stands in for the database's in everything but leases. */
   now: () => number | null;
+  /**
+   * Routes a group's announcement from inside the transaction that ends the group, whose catalog `source` reads.
+   * PostgreSQL has no use for it, since it routes in SQL.
+   */
+  routeAnnouncement(
+    message: Records.Announcement & { headers: string },
+    source: Pick<Writes, 'catalog'>,
+  ): Records.Publication;
 }
 
 /** A statement gave way to somebody's lock and wrote nothing. Publishing and settling try again by themselves. */

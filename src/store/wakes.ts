@@ -1,10 +1,15 @@
 import type { LaneRef, Wake } from './records.js';
 
-/** Past this many lanes, a survey finds them more cheaply than a list would. */
+/** Past this many lanes, a scan finds them more cheaply than a list would. */
 const MOST_LANES = 24;
 
 export const POLL_NOW: Wake = { lanes: [], pollIn: 0, cancelled: false };
 export const CANCELLED: Wake = { lanes: [], pollIn: 0, cancelled: true };
+
+/** Whether a hint has had no room for all its lanes. */
+export function isOverflowing({ lanes, pollIn }: Wake): boolean {
+  return lanes.length === MOST_LANES && pollIn === 0;
+}
 
 /** Gathers hints into one of bounded size. */
 export class WakeList implements Wake {

@@ -1,5 +1,5 @@
 import type { Delivery } from '../api/delivery.js';
-import { GiveUp, Outage, RetryAfter, Snooze } from '../api/verdicts.js';
+import { GiveUp, Outage, RetryAfter, Snooze, Throttled } from '../api/verdicts.js';
 import { checkOptionNames } from '../publishing/draft.js';
 import { encode } from '../publishing/json.js';
 import { within } from '../transactions.js';
@@ -12,15 +12,17 @@ export type DeliveryFields<D extends Delivery = Delivery> = D extends unknown
 /** What one call of a handler came to. */
 export interface HandlerResult {
   /** `'failed'` would be retried by the queue's policy, and `'dead'` is a `GiveUp`. */
-  outcome: 'delivered' | 'failed' | 'dead' | 'snoozed' | 'outage';
+  outcome: 'delivered' | 'failed' | 'dead' | 'snoozed' | 'throttled' | 'outage';
   /** What it threw. */
   error?: unknown;
-  /** The milliseconds that a `RetryAfter` or `Snooze` asked for. */
+  /** The milliseconds that a `RetryAfter`, `Snooze` or `Throttled` asked for. */
   wait?: number;
   /** What it passed to `delivery.note`. */
   notes: string[];
   /** What it left in `delivery.progress`. */
   progress: unknown;
+  /** What it left in `delivery.result`. */
+  result?: unknown;
   /** Whether it called `delivery.complete`. */
   completed: boolean;
 }
@@ -43,6 +45,8 @@ export function testDelivery<D extends Delivery = Delivery>(fields: DeliveryFiel
     key: undefined,
     attempt: 1,
     progress: undefined,
+    result: undefined,
+    digest: undefined,
     publishedAt: new Date(),
     settings: undefined,
     signal: new AbortController().signal,
@@ -55,6 +59,7 @@ export function testDelivery<D extends Delivery = Delivery>(fields: DeliveryFiel
 
 function outcomeOf(error: unknown): Pick<HandlerResult, 'outcome' | 'wait'> {
   if (error instanceof Snooze) return { outcome: 'snoozed', wait: error.wait };
+  if (error instanceof Throttled) return { outcome: 'throttled', wait: error.wait };
   if (error instanceof RetryAfter) return { outcome: 'failed', wait: error.wait };
   if (error instanceof GiveUp) return { outcome: 'dead' };
   return { outcome: error instanceof Outage ? 'outage' : 'failed' };
@@ -85,5 +90,5 @@ export async function runHandler<D extends Delivery = Delivery>(
   } catch (error) {
     Object.assign(result, { error }, outcomeOf(error));
   }
-  return { ...result, progress: delivery.progress };
+  return { ...result, progress: delivery.progress, result: delivery.result };
 }

@@ -1,86 +1,85 @@
-import { setTimeout as sleep, setImmediate as turn } from 'node:timers/promises';
-import { type Follower, realClock } from '../clock.js';
-import type { Engine } from '../engine.js';
-import { PostriderError } from '../errors.js';
-import { Claimer } from './claimer.js';
-import type { Crew } from './crew.js';
-import { Leases } from './leases.js';
-import { type HandlerMap, Outlets } from './outlets.js';
-import { Poller } from './poller.js';
-import { Pools } from './pools.js';
-import { Recorder } from './recorder.js';
-import { Runner } from './runner.js';
-import { Stock } from './stock.js';
-import type { Task } from './task.js';
-import { Upkeep } from './upkeep.js';
+import type { Scheduler } from '../scheduling/scheduler.js';
+import type { LaneShare, QueueShare, Slot } from '../scheduling/shares.js';
+import { performance, queueMicrotask, setImmediate } from '../timers.js';
+import { Lane } from './claiming/lane.js';
+import { SLOW } from './claiming/prefetch.js';
+import type { WorkerQueue } from './claiming/worker-queue.js';
+import type { Runner } from './running/runner.js';
+import type { Task } from './running/task.js';
 
-interface DispatchOptions {
-  fair: number;
-  burst: number;
-  lease: number;
+/** What slots are given to. */
+export type Contender = Lane | Task;
+
+export interface DispatcherParts {
+  scheduler: Scheduler<Contender>;
+  runner: Pick<Runner, 'start'>;
+  /** Whether leases are so far from renewed that nothing more may block the event loop. */
+  leasesAreBehind(now: number): boolean;
+  /** A lane has been brought up to date. True if it has been dropped. */
+  reviewed(lane: Lane): boolean;
+  /** Every slot that can be given out has been. */
+  dispatched(): void;
 }
 
 /** Quick deliveries follow each other without a turn of the event loop for this many milliseconds at most. */
 const SLICE = 2;
-/** The least time that `stop` allows for storing outcomes. */
-const LAST_WRITES = 250;
 
-/** Puts a worker's parts together, drives them, and stops them. */
-export class Dispatcher implements Crew, Follower {
-  readonly engine: Engine;
-  readonly once: boolean;
-  readonly pools: Pools;
-  readonly outlets: Outlets;
-  readonly stock = new Stock();
-  readonly leases: Leases;
-  readonly poller: Poller;
-  readonly claimer: Claimer;
-  readonly runner: Runner;
-  readonly recorder: Recorder;
-  readonly upkeep: Upkeep;
-  readonly tasks = new Map<string, Task>();
-  stopping = false;
-  readonly #detach: (() => void)[] = [];
-  #stopped: Promise<void> | undefined;
-  /** When `stop` loses patience with handlers, and when it must resolve. */
-  #abortAt = Number.POSITIVE_INFINITY;
-  #endAt = Number.POSITIVE_INFINITY;
-  #stirred = false;
+/** Tells the scheduler what lanes and tasks want, and starts them in the slots that it grants. */
+export class Dispatcher {
+  readonly #parts: DispatcherParts;
+  readonly #scheduler: Scheduler<Contender>;
+  readonly #queues = new WeakMap<WorkerQueue, QueueShare<Contender>>();
+  readonly #shares = new WeakMap<Contender, LaneShare<Contender>>();
+  readonly #changed: Lane[] = [];
+  /** Lanes that could start something, and have to wait for the next turn of the event loop or for a renewal. */
+  readonly #postponed = new Set<Lane>();
+  /** Lanes that have stopped asking for slots because their queue has to wait. */
+  readonly #parked = new Map<WorkerQueue, Set<Lane>>();
+  #scheduled = false;
   #sliceEnd = 0;
-  #offset = Date.now() - performance.now();
 
-  constructor(engine: Engine, handlers: HandlerMap, { fair, burst, lease }: DispatchOptions, once: boolean) {
-    this.engine = engine;
-    this.once = once;
-    this.pools = new Pools({ fair, burst });
-    this.outlets = new Outlets(this, handlers);
-    this.leases = new Leases(this, lease);
-    this.poller = new Poller(this);
-    this.claimer = new Claimer(this);
-    this.runner = new Runner(this);
-    this.recorder = new Recorder(this);
-    this.upkeep = new Upkeep(this);
-    this.outlets.follow();
-    // Every other timer lets the process exit, and this one keeps it alive until the worker stops.
-    const keepAlive = setInterval(() => {}, 2 ** 30);
-    this.#detach.push(() => clearInterval(keepAlive));
-    if (!once) this.#detach.push(engine.store.listen(this.poller.hear), engine.clock.attach(this));
-    this.poller.request();
+  constructor(parts: DispatcherParts) {
+    this.#parts = parts;
+    this.#scheduler = parts.scheduler;
   }
 
-  now(tick: number = performance.now()): number {
-    return this.engine.clock.stored() ?? Math.floor(tick + this.#offset);
+  get busy(): boolean {
+    return this.#scheduled || this.#postponed.size > 0;
   }
 
-  setTime(now: number): void {
-    if (this.engine.clock.stored() === null) this.#offset = now - performance.now();
-    if (this.once) this.claimer.dueBy ??= now;
+  /** How many of a queue's lanes are waiting for a slot. */
+  waiting(queue: WorkerQueue): number {
+    return (this.#queues.get(queue)?.waiting ?? 0) + (this.#parked.get(queue)?.size ?? 0);
   }
 
-  stir(): void {
-    if (this.#stirred) return;
-    this.#stirred = true;
-    if (performance.now() < this.#sliceEnd) queueMicrotask(this.#dispatch);
+  laneChanged(lane: Lane): void {
+    if (lane.markChanged()) this.#changed.push(lane);
+    this.schedule();
+  }
+
+  limitChanged(queue: WorkerQueue): void {
+    const share = this.#queues.get(queue);
+    if (share) this.#scheduler.setLimit(share, queue.slotLimit(share.account.held));
+    if (!queue.waiting) {
+      for (const lane of this.#parked.get(queue) ?? []) this.laneChanged(lane);
+      this.#parked.delete(queue);
+    }
+    this.schedule();
+  }
+
+  taskChanged(task: Task): void {
+    const scheduler = this.#scheduler;
+    const share = this.#shares.get(task) ?? scheduler.addLane(scheduler.addQueue(`task ${task.name}`), '', task);
+    this.#shares.set(task, share);
+    scheduler.setDemand(share, task.due ? 'slot' : 'none', false, performance.now());
+    this.schedule();
+  }
+
+  /** Asks for a round of dispatching, very soon. */
+  schedule(): void {
+    if (this.#scheduled) return;
+    this.#scheduled = true;
+    if (this.#sliceEnd > 0 && performance.now() < this.#sliceEnd) queueMicrotask(this.#dispatch);
     else {
       setImmediate(this.#startSlice);
       // What ends later was waiting for I/O. Starting its successors together, after all the reads, is much cheaper.
@@ -88,54 +87,10 @@ export class Dispatcher implements Crew, Follower {
     }
   }
 
-  /** Polls and works until a pass over every lane finds nothing to do. */
-  async catchUp(): Promise<boolean> {
-    const progress = (): number => this.claimer.claimed + this.upkeep.progress + this.poller.progress;
-    const start = progress();
-    const idle = (): Promise<void> => this.#until(() => this.stopping || !this.#busy());
-    for (let before = -1; !this.stopping && before !== progress(); ) {
-      await idle();
-      before = progress();
-      this.poller.rewind();
-      do {
-        await this.poller.pollNow();
-        await idle();
-      } while (!this.stopping && this.poller.paging && this.claimer.quota > 0);
-    }
-    return progress() !== start;
-  }
-
-  /** Does what is due and stops. `prepare` runs first, within the time-out. */
-  async runOnce(
-    limit: number | undefined,
-    timeout: number | undefined,
-    prepare: () => Promise<unknown>,
-  ): Promise<void> {
-    this.claimer.quota = limit ?? Number.POSITIVE_INFINITY;
-    let cancel = (): void => {};
-    const timedOut = new Promise<void>((resolve) => {
-      // Stopping early leaves the handlers that are running a fifth of the time.
-      if (timeout !== undefined) cancel = realClock.after(timeout * 0.8, () => resolve(this.stop(timeout * 0.2)));
-    });
-    try {
-      await Promise.race([prepare().then(() => this.catchUp()), timedOut]);
-    } finally {
-      cancel();
-      await (this.#stopped ?? this.stop(1000));
-    }
-  }
-
-  /** A second call can bring the deadline forward. */
-  stop(timeout: number): Promise<void> {
-    const now = performance.now();
-    this.#abortAt = Math.min(this.#abortAt, now + timeout - Math.min(timeout / 10, 500));
-    this.#endAt = Math.min(this.#endAt, Math.max(now + timeout, this.#abortAt + LAST_WRITES));
-    this.#stopped ??= this.#stop();
-    return this.#stopped;
-  }
-
   readonly #startSlice = (): void => {
     this.#sliceEnd = performance.now() + SLICE;
+    for (const lane of this.#postponed) this.laneChanged(lane);
+    this.#postponed.clear();
     this.#dispatch();
   };
 
@@ -144,58 +99,78 @@ export class Dispatcher implements Crew, Follower {
   };
 
   readonly #dispatch = (): void => {
-    while (this.pools.grant());
-    this.#stirred = false;
-    this.claimer.plan();
+    const now = performance.now();
+    const changed = this.#changed;
+    for (;;) {
+      // Advancing a lane may change it, or others, again.
+      for (let n = 0; n < changed.length; n++) this.#advance(changed[n]!, now);
+      changed.length = 0;
+      const slot = this.#scheduler.grant();
+      if (!slot) break;
+      const { owner } = slot.lane;
+      if (owner instanceof Lane) owner.reserve(slot);
+      else this.#startTask(owner, slot);
+    }
+    this.#scheduled = false;
+    this.#parts.dispatched();
+    if (this.#postponed.size > 0 && !this.#parts.leasesAreBehind(performance.now())) this.#yield();
   };
 
-  /** Whether anything will happen without time passing on the clock. */
-  #busy(): boolean {
-    const { claimer, runner, recorder, poller, upkeep } = this;
-    if (this.#stirred || claimer.inFlight + claimer.sweeps.size > 0 || recorder.busy || poller.busy || upkeep.busy)
-      return true;
-    const { patience } = this.engine.clock;
-    if (runner.running.size > runner.olderThan(patience)) return true;
-    if ([...this.tasks.values()].some(({ run }) => run && performance.now() - run.startedAt < patience)) return true;
-    if (this.engine.clock.stored() !== null) return false;
-    // `runDue` follows a rate as long as its steps are short.
-    const paced = [...this.outlets.byId.values()].some(({ block, lanes }) =>
-      [...lanes.values()].some((lane) => lane.ready && (block.brief || lane.block?.brief)),
-    );
-    return this.stock.count > 0 || recorder.owing || (paced && claimer.quota > 0);
+  #yield(): void {
+    this.#sliceEnd = 0;
+    this.schedule();
   }
 
-  async #until(done: () => boolean): Promise<void> {
-    for (let turns = 0; !done(); turns++) await (turns < 20 ? turn() : sleep(turns < 500 ? 1 : 10));
+  #startTask(task: Task, slot: Slot): void {
+    this.#scheduler.start(slot, performance.now());
+    task.start((timedOut) => {
+      this.#scheduler.release(slot, performance.now(), timedOut);
+      this.schedule();
+    });
   }
 
-  async #stop(): Promise<void> {
-    const { claimer, runner, recorder, poller, upkeep } = this;
-    this.stopping = true;
-    poller.stop();
-    const tasks = [...this.tasks.values()];
-    for (const task of tasks) task.retire();
-    // A handler may have called this, from inside the lane that is starting it.
-    await undefined;
-    for (const outlet of this.outlets.byId.values()) outlet.giveBack();
+  /** Starts what a lane can start, takes back the slots that it has no use for, and notes what it wants now. */
+  #advance(lane: Lane, now: number): void {
+    const scheduler = this.#scheduler;
+    const { queue } = lane;
+    this.#startAll(lane);
+    for (let slot = lane.takeSpareSlot(); slot; slot = lane.takeSpareSlot()) scheduler.release(slot, now);
+    lane.clearChanged();
 
-    const finished = (): boolean => runner.running.size === 0 && tasks.every(({ slots }) => slots === 0);
-    await this.#until(() => finished() || performance.now() >= this.#abortAt);
-    runner.stop();
-    for (const { run } of tasks)
-      run?.abort(new PostriderError('STOPPED', 'The worker stopped before the task had finished.'));
+    const share = this.#shares.get(lane) ?? this.#addShare(lane);
+    scheduler.setWeight(share, lane.weight);
+    scheduler.setLimit(share.queue, queue.slotLimit(share.queue.account.held));
+    const parked = queue.waiting && lane.supply.ready;
+    scheduler.setDemand(share, lane.wantsSlot ? 'slot' : parked ? 'blocked' : 'none', lane.supply.backlogged, now);
+    if (parked) this.#parked.set(queue, (this.#parked.get(queue) ?? new Set()).add(lane));
+    else if (this.#parked.has(queue) && !queue.waiting) this.limitChanged(queue);
+    if (this.#parts.reviewed(lane)) scheduler.removeLane(share);
+  }
 
-    const byEnd = (done: () => boolean): Promise<void> => this.#until(() => done() || performance.now() >= this.#endAt);
-    await byEnd(() => claimer.inFlight === 0 && !recorder.busy && !recorder.owing);
-    recorder.flush();
-    let closed = false;
-    void Promise.all([upkeep.signOff(), this.outlets.dismiss()]).then(() => (closed = true));
-    // With every outcome stored, a silent database is not worth the whole time-out.
-    this.#endAt = Math.min(this.#endAt, performance.now() + 2000);
-    await byEnd(() => closed && !recorder.busy && !poller.busy && !upkeep.busy);
-    recorder.stop();
-    claimer.stop();
-    this.leases.stop();
-    for (const detach of this.#detach) detach();
+  /**
+   * Handlers that block the event loop must not all start in one turn of it, or no lease would be renewed until the last
+   * had ended. So starts stop at the end of the slice, and one that is not known to be quick ends the slice itself.
+   */
+  #startAll(lane: Lane): void {
+    for (let started = false; lane.canStart; started = true) {
+      const now = performance.now();
+      if (now >= this.#sliceEnd || this.#parts.leasesAreBehind(now)) {
+        this.#postponed.add(lane);
+        // A lane that has had a start in this turn goes behind those that have not.
+        if (started) queueMicrotask(() => this.#postponed.delete(lane) && this.#postponed.add(lane));
+        return;
+      }
+      if (lane.pace > SLOW) this.#sliceEnd = 0;
+      const { slot, deliveries } = lane.takeStart();
+      this.#parts.runner.start(lane, slot, deliveries, now);
+    }
+  }
+
+  #addShare(lane: Lane): LaneShare<Contender> {
+    const queue = this.#queues.get(lane.queue) ?? this.#scheduler.addQueue(String(lane.queue.definition.id));
+    const share = this.#scheduler.addLane(queue, lane.tenant, lane);
+    this.#queues.set(lane.queue, queue);
+    this.#shares.set(lane, share);
+    return share;
   }
 }

@@ -1,20 +1,23 @@
 import { z } from 'zod';
 import { check, duration, options } from '../api/check.js';
+import type { Delivery, Middleware } from '../api/delivery.js';
 import { PostriderError, show } from '../errors.js';
 import type { Duration } from '../policy/duration.js';
 import { checkName } from '../policy/names.js';
-import type { Dispatcher } from './dispatcher.js';
-import { type Health, type HealthOptions, healthOf } from './health.js';
-import { Task, type TaskContext, type TaskOptions } from './task.js';
+import type { Lifecycle } from './lifecycle.js';
+import type { TaskContext, TaskOptions } from './running/task.js';
+import { type Health, type HealthOptions, healthOf } from './upkeep/health.js';
 
-/** The size of a worker. */
-export interface WorkOptions {
-  /** Slots at which lanes take turns. Default 16. */
+/** The options of `work`. */
+export interface WorkOptions<D = Delivery> {
+  /** Slots that are kept for quick and new lanes when the burst pool is full. Default 16. */
   fair?: number;
-  /** Slots for lanes with more work than their turns can take. Default 48. */
+  /** Slots that all lanes share by slot time. Default 48. */
   burst?: number;
   /** How soon a dead worker's deliveries go to another. A live one renews its leases. Default `'15s'`. */
   lease?: Duration;
+  /** Wraps every call of a handler, for logging, error reporting or a tenant's context. */
+  around?: Middleware<D>;
 }
 
 /** How a worker stops. */
@@ -27,36 +30,37 @@ export const workOptions = options({
   fair: z.int().min(1).max(100_000).default(16),
   burst: z.int().min(0).max(100_000).default(48),
   lease: duration.refine((ms) => ms >= 100, 'It must be at least 100 ms.').prefault('15s'),
+  around: z.custom<Middleware>((value) => typeof value === 'function', 'Expected a function.').optional(),
 });
 
 export const stopOptions = options({ timeout: duration.prefault('25s') });
 
 /** Delivers to handlers, and runs recurring tasks, until it is stopped. */
 export class Worker {
-  readonly #dispatcher: Dispatcher;
+  readonly #lifecycle: Lifecycle;
   readonly #onStop: () => void;
 
   /** @internal */
-  constructor(dispatcher: Dispatcher, onStop: () => void) {
-    this.#dispatcher = dispatcher;
+  constructor(lifecycle: Lifecycle, onStop: () => void) {
+    this.#lifecycle = lifecycle;
     this.#onStop = onStop;
   }
 
   /** Runs `task` again and again in this worker's slots. It never overlaps itself, and a throw is logged. */
   register(name: string, task: (context: TaskContext) => unknown, options: TaskOptions): void {
-    const { tasks, stopping } = this.#dispatcher;
+    const { tasks, stopping } = this.#lifecycle;
     checkName(name, "A task's name");
     if (stopping) throw new PostriderError('STOPPED', 'The worker has been stopped. Register the task with a new one.');
     if (typeof task !== 'function')
       throw new PostriderError('INVALID_OPTION', `Task "${name}" must be a function; got ${show(task)}.`);
     if (tasks.has(name))
       throw new PostriderError('INVALID_OPTION', `Task "${name}" is already registered. Unregister it first.`);
-    tasks.set(name, new Task(this.#dispatcher, name, task, options));
+    this.#lifecycle.addTask(name, task, options);
   }
 
   /** Stops a task from running again, and waits for its current run. */
   async unregister(name: string): Promise<void> {
-    const { tasks } = this.#dispatcher;
+    const { tasks } = this.#lifecycle;
     const task = tasks.get(name);
     task?.retire();
     await task?.run?.ended;
@@ -65,12 +69,12 @@ export class Worker {
 
   /** Says whether deliveries are moving. It asks nothing of the database, so it answers when that does not. */
   health(options: HealthOptions = {}): Health {
-    return healthOf(this.#dispatcher, options);
+    return healthOf(this.#lifecycle.vitals, options);
   }
 
   /** Stops claiming and lets running handlers finish. Near the time-out it aborts the rest and gives them back. */
   async stop(options: StopOptions = {}): Promise<void> {
-    await this.#dispatcher.stop(check(stopOptions, options, 'stop').timeout);
+    await this.#lifecycle.stop(check(stopOptions, options, 'stop').timeout);
     this.#onStop();
   }
 }

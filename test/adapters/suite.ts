@@ -78,7 +78,7 @@ export function adapterSuite(store: Store, connect): void {
     const once = { idempotencyKey: 'order-1' };
     await expect(transaction(publish(0, once), abort)).rejects.toThrow('Roll back');
     const [first, again] = await transaction(publish(1, once), publish(2, once), write('kept'));
-    expect([first.duplicate, again]).toEqual([false, { id: first.id, duplicate: true, deliveries: [] }]);
+    expect([first.duplicate, again]).toEqual([false, { id: first.id, duplicate: true, cancelled: 0, deliveries: [] }]);
     expect(first.deliveries.map(({ queue }) => queue)).toEqual(['mail', 'audit']);
     expect([await stored(), await notes()]).toEqual([Array(2).fill([1, 'waiting']), ['kept']]);
   });

@@ -98,7 +98,11 @@ onSqlite("the operator's commands", (store) => {
     expect(
       await Promise.all([postrider('redrive', '-q', 'mail', '-y'), postrider('cancel', '-q', 'later', '-y', '--json')]),
     ).toMatchObject([
-      { code: 1, stdout: 'Redrove 2 deliveries.\n', stderr: expect.stringContaining('1 dead delivery could not') },
+      {
+        code: 1,
+        stdout: 'Redrove 2 deliveries.\n',
+        stderr: expect.stringContaining('Left dead: 1 without the secret'),
+      },
       { code: 0, stdout: '{"cancelled":3,"running":0}\n' },
     ]);
   });

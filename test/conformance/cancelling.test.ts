@@ -194,7 +194,7 @@ eachStore('deliveries.reschedule and discard', (store) => {
     await clock.advance(0);
     expect(await post.deliveries.discard({ key: 'k' })).toEqual({ count: 1 });
     expect(await post.deliveries.discard({ key: 'k' })).toEqual({ count: 0 });
-    expect(await post.deliveries.redrive({ key: 'k' })).toEqual({ count: 0 });
+    expect(await post.deliveries.redrive({ key: 'k' })).toMatchObject({ count: 0 });
     await clock.advance('1h');
     expect(await post.queues.replay('q')).toEqual({ count: 0 });
     expect(await states(post, { queue: 'q' })).toEqual(['delivered', 'waiting']);

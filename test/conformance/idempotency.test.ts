@@ -13,7 +13,7 @@ eachStore('idempotency keys', (store) => {
     const q = spy(clock);
     post.work({ q });
     const first = await post.publish('a', 'first', { idempotencyKey: 'i' });
-    const repeat = { id: first.id, duplicate: true, deliveries: [] };
+    const repeat = { id: first.id, duplicate: true, cancelled: 0, deliveries: [] };
     expect(first.duplicate).toBe(false);
     expect(await post.publish('a', 'second', { idempotencyKey: 'i', delay: '1h', key: 'k' })).toEqual(repeat);
     await clock.advance('2h');
@@ -29,7 +29,7 @@ eachStore('idempotency keys', (store) => {
     const firsts = await post.publishMany(messages);
     const repeats = await post.publishMany(messages);
     expect(await items(post)).toHaveLength(scopes.length);
-    expect(repeats).toEqual(firsts.map(({ id }) => ({ id, duplicate: true, deliveries: [] })));
+    expect(repeats).toEqual(firsts.map(({ id }) => ({ id, duplicate: true, cancelled: 0, deliveries: [] })));
   });
 
   test.each([
@@ -65,7 +65,11 @@ eachStore('idempotency keys', (store) => {
   test('a key that comes twice in one call is stored once', async () => {
     const { post } = await open(store, { queues });
     const [a, b, again] = await post.publishMany(keyed('A', 'B', 'A'));
-    expect([a.duplicate, b.duplicate, again]).toEqual([false, false, { id: a.id, duplicate: true, deliveries: [] }]);
+    expect([a.duplicate, b.duplicate, again]).toEqual([
+      false,
+      false,
+      { id: a.id, duplicate: true, cancelled: 0, deliveries: [] },
+    ]);
     expect((await items(post)).map(({ data }) => data)).toEqual(['A', 'B']);
   });
 

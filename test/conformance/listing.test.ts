@@ -86,7 +86,7 @@ eachStore('looking at deliveries', (store) => {
     const calls = [];
     post.work({ a: ({ id, key, attempt }) => key === 'fine' || fail(key === 'dead' && calls.push([id, attempt])) });
     await clock.advance('1h');
-    expect(await post.deliveries.redrive({ key: 'fine' })).toEqual({ count: 0 });
+    expect(await post.deliveries.redrive({ key: 'fine' })).toMatchObject({ count: 0 });
     const counts = await Promise.all([1, 2].map(() => post.deliveries.redrive({ key: 'dead' })));
     expect(counts[0].count + counts[1].count).toBe(1);
     await clock.advance('1h');
@@ -100,7 +100,7 @@ eachStore('looking at deliveries', (store) => {
     const { post } = await open(store, { queues: queuesNamed(['a']) });
     await post.publishMany(numbered(2500, 'a'));
     await post.runDue({ a: giveUp });
-    expect(await post.deliveries.redrive({ state: 'dead' })).toEqual({ count: 2500 });
+    expect(await post.deliveries.redrive({ state: 'dead' })).toMatchObject({ count: 2500 });
     expect(await post.runDue({ a() {} })).toBe(2500);
   });
 

@@ -140,7 +140,7 @@ eachStore('removing a queue', (store) => {
     await post.publish('a', 1);
     await clock.advance('1s');
     await post.queues.remove('q');
-    expect(await post.deliveries.redrive({ queue: 'q' })).toEqual({ count: 0 });
+    expect(await post.deliveries.redrive({ queue: 'q' })).toMatchObject({ count: 0 });
     await post.queues.define('q', queues.q);
     await post.deliveries.redrive({ queue: 'q' });
     await post.publish('a', 2);

@@ -33,7 +33,7 @@ eachStore('routing', (store) => {
     const full = await post.publish('a', { n: 1 }, options);
     await post.publish('a', null);
     const string = expect.any(String);
-    expect(full).toEqual({ id: string, duplicate: false, deliveries: [{ id: string, queue: 'a' }] });
+    expect(full).toEqual({ id: string, duplicate: false, cancelled: 0, deliveries: [{ id: string, queue: 'a' }] });
     const got = {};
     await post.runDue({ a: (delivery) => Object.assign(got, { [delivery.json]: delivery }) });
     expect(got['{"n":1}']).toMatchObject({ ...options, id: full.deliveries[0].id, messageId: full.id, data: { n: 1 } });

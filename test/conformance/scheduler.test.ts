@@ -28,10 +28,10 @@ eachStore('the scheduler', (store) => {
 
   test.each([
     ['a lane holds one fair slot and the whole burst pool', 1, {}, 1 + 48],
-    ['a queue holds a quarter of the fair pool', 60, {}, 4 + 48],
+    ['a crowd of new lanes leaves half the fair pool', 60, {}, 8 + 48],
     ['without a burst pool a lane runs one at a time', 1, { burst: 0 }, 1],
-    ['without a burst pool a queue runs its quarter', 10, { fair: 8, burst: 0 }, 2],
-    ['a quarter is at least one', 10, { fair: 2, burst: 0 }, 1],
+    ['without a burst pool little is kept back', 10, { fair: 8, burst: 0 }, 7],
+    ['a tiny worker keeps nothing back', 10, { fair: 2, burst: 0 }, 2],
   ])('%s', async (_, count, size, running) => {
     const { post } = await open(store, { queues });
     await post.publishMany(tenants(count, 60, 'a'));
@@ -40,30 +40,23 @@ eachStore('the scheduler', (store) => {
     await a.settlesAt(running);
   });
 
-  test('a lane that holds burst slots starts nothing in the fair pool', async () => {
-    const { post } = await open(store, { queues });
-    await post.publishMany(numbered(20, 'a'));
-    const a = holding();
-    post.work({ a }, { fair: 4, burst: 3 });
-    await a.settlesAt(4);
-    a.running.shift().resolve();
-    await a.settlesAt(3);
-  });
-
   test('the burst pool comes to be shared evenly among queues, and then their tenants', async () => {
     const { post } = await open(store, { queues });
     const held = holding();
     await post.publishMany(numbered(200, 'a', { tenant: 'first' }));
-    post.work({ '*': held }, { fair: 4, burst: 12 });
-    await held.settlesAt(13);
-    await post.publishMany(tenants(3, 200, 'b'));
-    await held.settlesAt(14);
-    for (const _ of range(40)) {
-      held.running.shift().resolve();
-      await eventually(() => expect(held.running.length).toBeGreaterThanOrEqual(12));
-    }
+    post.work({ '*': held }, { fair: 1, burst: 11 });
     await held.settlesAt(12);
-    expect(shares(held, 'tenant')).toEqual({ first: 6, t0: 2, t1: 2, t2: 2 });
+    await post.publishMany(tenants(3, 200, 'b'));
+    const seen = [];
+    for (const _ of range(120)) {
+      await eventually(() => expect(held.running).toHaveLength(12));
+      seen.push(shares(held, 'tenant'));
+      held.running.shift().resolve();
+    }
+    for (const [tenant, share] of Object.entries({ first: 6, t0: 2, t1: 2, t2: 2 })) {
+      const mean = seen.slice(24).reduce((sum, counts) => sum + (counts[tenant] ?? 0), 0) / 96;
+      expect(Math.abs(mean - share), tenant).toBeLessThan(1);
+    }
   });
 
   test('lanes take turns: queues first, and then the tenants of each', async () => {
@@ -113,10 +106,10 @@ eachStore('the scheduler', (store) => {
         running--;
       },
     });
-    await first.settlesAt(64);
+    await eventually(() => expect(first.running.length).toBeGreaterThan(48));
     first.open();
     await delivered;
-    expect([most, first.started.length, errors]).toEqual([64, 3000, []]);
+    expect([most <= 64, first.started.length, errors]).toEqual([true, 3000, []]);
   });
 
   test('a slow delivery holds up no other', async () => {
@@ -145,54 +138,28 @@ eachStore('the scheduler', (store) => {
   });
 });
 
-eachStore('a troubled lane', (store) => {
+eachStore('a lane whose attempts have failed', (store) => {
   const queues = queuesNamed(['a', 'b'], { timeout: '1m', retry: { delay: '1h' } });
 
-  /** Fails `count` deliveries of queue `a`, and then gives it a backlog. */
-  async function afterFailures(count, size) {
+  test('runs as many at once as before', async () => {
     const { post } = await open(store, { queues });
     const a = holding();
-    post.work({ a: (delivery) => (delivery.key ? Promise.reject(new Error('No')) : a(delivery)), b() {} }, size);
-    await Promise.all([events(post, 'failed', count), post.publishMany(numbered(count, 'a', { key: 'fails' }))]);
+    post.work(
+      { a: (delivery) => (delivery.key ? Promise.reject(new Error('No')) : a(delivery)) },
+      { fair: 1, burst: 4 },
+    );
+    await Promise.all([events(post, 'failed', 20), post.publishMany(numbered(20, 'a', { key: 'fails' }))]);
     await post.publishMany(numbered(20, 'a'));
-    return { post, a };
-  }
-
-  test('four failures change nothing', async () => {
-    const { a } = await afterFailures(4, { fair: 1, burst: 4 });
     await a.settlesAt(5);
   });
 
-  test('after five it runs one at a time, outside the fair pool, until one succeeds', async () => {
-    const { post, a } = await afterFailures(5, { fair: 1, burst: 4 });
-    await a.settlesAt(1);
-    a.running.shift().reject(new Error('Still'));
-    await a.settlesAt(1);
-    a.running.shift().resolve();
-    await eventually(() => expect(a.running.length).toBeGreaterThanOrEqual(4));
-    expect(await items(post, { state: 'delivered' })).toHaveLength(1);
-  });
-
-  test('it leaves the only fair slot to healthy work', async () => {
-    const { post, a } = await afterFailures(5, { fair: 1, burst: 1 });
-    await a.settlesAt(1);
-    await Promise.all([events(post, 'delivered'), post.publish('b', 1)]);
-  });
-
-  test('with no burst pool it still takes its fair turn', async () => {
-    const { a } = await afterFailures(5, { burst: 0 });
-    await a.settlesAt(1);
-  });
-
-  test("one time-out is enough, frees the slot, and does not hold back the queue's other tenants", async () => {
+  test('leaves the fair pool to healthy work once it has timed out', async () => {
     const { post, clock } = await openAtRest(store, { queues, clock: impatientClock() });
     const a = holding();
-    post.work({ a }, { fair: 4, burst: 4 });
-    await post.publish('a', 0, { tenant: 'stuck' });
-    await clock.advance('1m');
-    expect(a.running.shift().delivery.signal.aborted).toBe(true);
-    await post.publishMany([...numbered(9, 'a', { tenant: 'stuck' }), ...numbered(9, 'a', { tenant: 'well' })]);
-    await a.settlesAt(5);
-    expect(shares(a, 'tenant')).toEqual({ stuck: 1, well: 4 });
+    post.work({ a, b() {} });
+    await post.publishMany(tenants(100, 3, 'a'));
+    await clock.advance('2m');
+    expect(a.running[0].delivery.signal.aborted).toBe(true);
+    await Promise.all([events(post, 'delivered', 20), post.publishMany(numbered(20, 'b'))]);
   });
 });

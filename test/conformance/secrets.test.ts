@@ -77,7 +77,7 @@ eachStore('secrets', (store) => {
     expect(await states(post, { queue: 'mail' })).toEqual([ending.split(' ')[0]]);
     expect(await everyRow(store, database)).not.toContain(CANARY);
     expect(inspect([logs, heard], { depth: 9 })).not.toContain(CANARY);
-    expect(await post.deliveries.redrive({ queue: 'mail' })).toEqual({ count: 0 });
+    expect(await post.deliveries.redrive({ queue: 'mail' })).toMatchObject({ count: 0 });
     await post.close();
     for (const file of [database, `${database}-wal`].filter(existsSync)) {
       expect(readFileSync(file).includes(CANARY)).toBe(false);

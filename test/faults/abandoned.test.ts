@@ -14,7 +14,7 @@ describe.concurrent('what a worker leaves behind on the server', () => {
       const [{ post }, { post: direct }] = [await scene.open(proxy.url), await scene.open(database)];
       await direct.publishMany(range(6).map((n) => ({ topic: 'job', data: 'x'.repeat(990_000), tenant: `t${n}` })));
       post.work({ jobs() {} });
-      await proxy.stallAfter('.claim(');
+      await proxy.stallAfter('_claim(');
       const since = scene.stopwatch();
       direct.work({ jobs() {} });
       await reach(direct, 'delivered', 6);

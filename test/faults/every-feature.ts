@@ -28,7 +28,9 @@ export async function useEveryFeature(scene: Scene, url, database = url) {
   await run('begin');
   await post.publish('job', 'rolled back', { tx });
   await run('rollback');
-  expect(await post.publishMany([messages[0]])).toEqual([{ id: first.id, duplicate: true, deliveries: [] }]);
+  expect(await post.publishMany([messages[0]])).toEqual([
+    { id: first.id, duplicate: true, cancelled: 0, deliveries: [] },
+  ]);
   await post.publish('exact', DATA, { secret: { code: 'c0de' }, headers: { a: 'b' }, priority: 1 });
   for (const key of ['a', 'a', 'b', 'c']) await post.publish('later', 1, { key, replace: true });
   await post.publish('stop', 1, { key: 'b' });

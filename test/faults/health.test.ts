@@ -24,7 +24,7 @@ describe.concurrent('health', () => {
 
     for (const limit of [{}, { concurrency: 100 }]) {
       scenario(
-        `goes bad while a hung handler keeps due work waiting${limit.concurrency ? ', far below a cap' : ''}`,
+        `is healthy while a long handler keeps due work waiting${limit.concurrency ? ', far below a cap' : ''}`,
         async (scene) => {
           const { post } = await scene.open(await store.database(), {
             queues: { jobs: { subscribe: 'job', ...limit } },
@@ -32,9 +32,8 @@ describe.concurrent('health', () => {
           await post.publishMany(jobs(3));
           const release = latch();
           const worker = post.work({ jobs: () => release }, ONE_SLOT);
-          await until(() => expect(worker.health(impatient).problems.join()).toMatch(/"jobs".*starting none/));
-          expect(worker.health()).toMatchObject({ healthy: true, running: 1, fair: { used: 1, size: 1 } });
-          expect(worker.health().oldestDueAge).toBeGreaterThanOrEqual(1000);
+          await until(() => expect(worker.health().oldestDueAge).toBeGreaterThan(1500));
+          expect(worker.health(impatient)).toMatchObject({ healthy: true, running: 1, fair: { used: 1, size: 1 } });
           release.open();
           await reach(post, 'delivered', 3);
           await until(() => expect(worker.health(impatient)).toMatchObject({ healthy: true, oldestDueAge: 0 }));
@@ -42,12 +41,12 @@ describe.concurrent('health', () => {
       );
     }
 
-    scenario('is healthy in a long handler once others have taken the rest', async (scene) => {
+    scenario('forgets due work in a long handler once others have taken the rest', async (scene) => {
       const database = await store.database();
       const { post } = await scene.open(database);
       await post.publishMany(jobs(3));
       const busy = post.work({ jobs: () => forever }, ONE_SLOT);
-      await until(() => expect(busy.health(impatient).healthy).toBe(false));
+      await until(() => expect(busy.health().oldestDueAge).toBeGreaterThan(1000));
       (await scene.open(database)).post.work({ jobs() {} });
       await reach(post, 'delivered', 2);
       await until(() => expect(busy.health(impatient)).toMatchObject({ healthy: true, oldestDueAge: 0 }));
@@ -93,7 +92,7 @@ describe.concurrent('health', () => {
       const proxy = await scene.proxy(await store.database());
       const { post } = await scene.open(proxy.url);
       const worker = post.work({ jobs() {} });
-      await proxy.swallowAfter('.poll(');
+      await proxy.swallowAfter('_poll(');
       await until(() => expect(worker.health({ maxSilence: '3s' }).healthy).toBe(false));
       expect(Date.now() - worker.health().lastClaimRound).toBeGreaterThan(2900);
       await until(() => expect(worker.health({ maxSilence: '3s' }).healthy).toBe(true));

@@ -77,7 +77,7 @@ describe.concurrent('processes', () => {
       const refusal = latch();
       post.work({
         async jobs({ complete }) {
-          await sql(database, 'update $deliveries set claim = claim + 1');
+          await sql(database, 'update $deliveries set claim_token = claim_token + 1');
           await run('begin');
           const error = await (async () => complete(tx))().catch((thrown) => thrown);
           await run('rollback');

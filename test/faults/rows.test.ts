@@ -12,7 +12,7 @@ describe.concurrent('damaged rows', () => {
     const char = (code) => `${sqlite ? 'char' : 'chr'}(${code})`;
     const separators = `'a' || ${char(29)} || 'b' || ${char(30)} || 'c' || ${char(31)} || 'd'`;
     const message = (change) => `update $messages set ${change} where id`;
-    const delivery = (change) => `update $deliveries set ${change} where message`;
+    const delivery = (change) => `update $deliveries set ${change} where message_id`;
     // Each statement lacks only its message's id.
     const damages = {
       'data that is not JSON': message(`data = '{"a":'`),
@@ -25,11 +25,11 @@ describe.concurrent('damaged rows', () => {
       'no message': 'delete from $messages where id',
       'the largest count of attempts': delivery('attempts = 2147483647'),
       'a negative count of attempts': delivery('attempts = -2147483648'),
-      'a history that is not JSON': delivery(`trail = '{'`),
-      'a history of the wrong shape': delivery(`trail = '{"history":[null,1],"lost":"x","outage":7}'`),
-      'the earliest due time': delivery('due = -9223372036854775807'),
-      'the latest deadline': delivery('expires = 9223372036854775807'),
-      'a damaged secret': sqlite ? `update $secrets set secret = '{' where message` : delivery(`secret = '{'`),
+      'a history that is not JSON': delivery(`attempt_log = '{'`),
+      'a history of the wrong shape': delivery(`attempt_log = '{"history":[null,1],"lost":"x","outage":7}'`),
+      'the earliest due time': delivery('due_at = -9223372036854775807'),
+      'the latest deadline': delivery('expires_at = 9223372036854775807'),
+      'a damaged secret': sqlite ? `update $secrets set secret = '{' where message_id` : delivery(`secret = '{'`),
       ...(sqlite && {
         'bytes for data': message(`data = x'ff00fe'`),
         'bytes for headers': message(`headers = x'ff00fe'`),
@@ -73,7 +73,7 @@ describe.concurrent('damaged rows', () => {
       const database = await store.database();
       const { post } = await scene.open(database, { queues });
       await post.publishMany(jobs(2, { secret: { code: 'c0de' } }));
-      await sql(database, `update $deliveries set trail = '{' where message = 1`);
+      await sql(database, `update $deliveries set attempt_log = '{' where message_id = 1`);
       expect(await post.deliveries.cancel({ queue: 'jobs' })).toEqual({ cancelled: 2, running: 0 });
     });
 
@@ -81,7 +81,7 @@ describe.concurrent('damaged rows', () => {
       const database = await store.database();
       const { post } = await scene.open(database);
       await post.publishMany(jobs(3, { ttl: 1 }));
-      await sql(database, 'update $deliveries set queue = 99 where message = 1');
+      await sql(database, 'update $deliveries set queue_id = 99 where message_id = 1');
       post.work({});
       await until(async () => expect((await post.queues.list())[0].counts.expired).toBe(2));
     });
@@ -110,7 +110,7 @@ describe.concurrent('damaged rows', () => {
         await sql(
           database,
           store.kind === 'sqlite'
-            ? `update $catalog set last_message = ${last}, last_token = ${last}`
+            ? `update $store set last_message_id = ${last}, last_claim_token = ${last}`
             : `select setval('$message_ids', ${last}), setval('$claim_tokens', ${last})`,
         );
         const ids = range(8).map((n) => String(last + 1n + BigInt(n)));
@@ -132,7 +132,7 @@ describe.concurrent('damaged rows', () => {
           },
         });
         await reach(post, 'delivered', 13);
-        expect(await post.deliveries.redrive(ofJobs(4))).toEqual({ count: 1 });
+        expect(await post.deliveries.redrive(ofJobs(4))).toMatchObject({ count: 1 });
         await reach(post, 'delivered', 14);
         await worker.stop();
         expect(got).toEqual([0, 1, 2, 3, 3, 4, 5, 4].map((n) => ids[n]));

@@ -85,7 +85,7 @@ describe.concurrent('secrets', () => {
       await until(async () =>
         expect((await items(post)).filter(({ secretState }) => secretState === 'present')).toEqual([]),
       );
-      expect(await post.deliveries.redrive({ queue: 'codes' })).toEqual({ count: 0 });
+      expect(await post.deliveries.redrive({ queue: 'codes' })).toMatchObject({ count: 0 });
 
       const traces = (things) =>
         things.map((one) => inspect(one, { depth: null })).filter((text) => text.includes(CANARY));

@@ -37,7 +37,7 @@ describe.concurrent('sockets', () => {
           await setDefault(database, `default_transaction_isolation = '${isolation}'`);
           const { proxy, direct, post } = await behindProxy(scene, database);
           await direct.publishMany(jobs(20));
-          const swallowed = proxy.swallowAfter(`.${step}(`);
+          const swallowed = proxy.swallowAfter(`_${step}(`);
           const got = [];
           post.work({ jobs: ({ data }) => got.push(data) });
           await swallowed;
@@ -55,7 +55,7 @@ describe.concurrent('sockets', () => {
       const signals = [];
       const handlers = { jobs: ({ signal }) => signals.push(signal) && sleep(19_000) };
       post.work(handlers);
-      await proxy.swallowAfter('.renew(');
+      await proxy.swallowAfter('_renew(');
       direct.work(handlers);
       expect((await reach(direct, 'delivered', 1)).map(outcomes)).toEqual([['delivered']]);
       expect(signals.map(({ aborted }) => aborted)).toEqual([false]);
@@ -84,7 +84,7 @@ describe.concurrent('sockets', () => {
   onPostgres('a reply that is lost after the commit', (store) => {
     scenario('of a publish leaves one copy, and each caller is told', async (scene) => {
       const { proxy, direct, post } = await behindProxy(scene, await store.database());
-      void proxy.cutAfter('.append(');
+      void proxy.cutAfter('_append(');
       const results = await Promise.allSettled(range(3).map((n) => post.publish('job', n)));
       expect(results.map(({ reason }) => reason?.code)).toEqual(Array(3).fill('OUTCOME_UNKNOWN'));
       expect((await items(direct)).map(({ data }) => data)).toEqual(range(3));
@@ -92,14 +92,14 @@ describe.concurrent('sockets', () => {
 
     scenario('of a long list leaves all of it or none', async (scene) => {
       const { proxy, direct, post } = await behindProxy(scene, await store.database());
-      void proxy.cutAfter('.append_part(');
+      void proxy.cutAfter('_append_part(');
       await expect(post.publishMany(jobs(1000))).rejects.toMatchObject({ code: 'OUTCOME_UNKNOWN' });
       expect([0, 1000]).toContain((await items(direct)).length);
     });
 
     scenario('of a publish with an idempotency key is mended by repeating it', async (scene) => {
       const { proxy, direct, post } = await behindProxy(scene, await store.database());
-      const cut = proxy.cutAfter('.append(');
+      const cut = proxy.cutAfter('_append(');
       const publish = () => post.publish('job', 1, { idempotencyKey: 'once' });
       const { id } = await publish().catch(publish);
       await cut;
@@ -113,7 +113,7 @@ describe.concurrent('sockets', () => {
         await direct.publishMany(jobs(4));
         const [got, events, recorded] = [[], [], latch()];
         post.on(ending, ({ id }) => events.push(id) && recorded.open());
-        const cut = proxy.cutAfter('.settle(');
+        const cut = proxy.cutAfter('_settle(');
         post.work({
           async jobs({ data }) {
             if (got.push(data) > 1) await recorded;
@@ -133,7 +133,7 @@ describe.concurrent('sockets', () => {
     scenario('of a claim costs a lease, and no attempt', async (scene) => {
       const { proxy, direct, post } = await behindProxy(scene, await store.database());
       await direct.publish('job', 1);
-      void proxy.cutAfter('.claim(');
+      void proxy.cutAfter('_claim(');
       const attempts = [];
       post.work({ jobs: ({ attempt }) => attempts.push(attempt) }, { lease: '3s' });
       expect((await reach(direct, 'delivered', 1)).map(outcomes)).toEqual([['lost', 'delivered']]);

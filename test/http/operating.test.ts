@@ -82,7 +82,7 @@ eachStore('operating over HTTP', (store) => {
       ],
       false,
     ]);
-    expect((await call('POST /v1/deliveries/redrive', { ids: groups[1].ids })).body).toEqual({ count: 20 });
+    expect((await call('POST /v1/deliveries/redrive', { ids: groups[1].ids })).body).toMatchObject({ count: 20 });
     expect((await call('POST /v1/deliveries/discard', { queue: 'jobs' })).body).toEqual({ count: 280 });
     expect(new Set((await items(post)).map(({ data, state }) => `${data} ${state}`))).toEqual(
       new Set(['Bounced waiting']),

@@ -31,14 +31,17 @@ function play(given, script) {
     now += gap;
     for (const lane of lanes) lane.running = Math.max(0, lane.running - ended);
     const running = sum(lanes.map((lane) => lane.running));
-    const gauge = { now, running, nextAt, lanes: lanes.map((lane, n) => ({ ...lane, available: available[n] })) };
-    const answer = admit(given, structuredClone(gauge));
+    const usage = { now, running, nextAt, lanes: lanes.map((lane, n) => ({ ...lane, available: available[n] })) };
+    const answer = admit(given.queue, {
+      ...usage,
+      lanes: usage.lanes.map((lane) => ({ ...lane, limit: given.tenant })),
+    });
     for (const [n, { starts, nextAt: next }] of answer.lanes.entries()) {
       if (starts.length === 0) continue;
       lanes[n] = { running: lanes[n].running + starts.length, nextAt: next };
       nextAt = answer.nextAt;
     }
-    return { gauge, answer, starts: answer.lanes.map(({ starts }) => starts) };
+    return { usage, answer, starts: answer.lanes.map(({ starts }) => starts) };
   });
 }
 
@@ -62,9 +65,9 @@ function bunching(starts, interval) {
 describe('admit', () => {
   test('gives no more than a lane has, nor than either cap allows', () => {
     always((given, played) => {
-      for (const { gauge, starts } of played) {
-        expect(gauge.running + starts.flat().length).toBeLessThanOrEqual(given.queue.concurrency);
-        const room = gauge.lanes.map(({ available, running }) =>
+      for (const { usage, starts } of played) {
+        expect(usage.running + starts.flat().length).toBeLessThanOrEqual(given.queue.concurrency);
+        const room = usage.lanes.map(({ available, running }) =>
           Math.min(available, given.tenant.concurrency - running),
         );
         expect(starts.every(({ length }, n) => length <= room[n])).toBe(true);
@@ -74,8 +77,8 @@ describe('admit', () => {
 
   test('books nothing in the past, and little ahead', () => {
     always((given, played) => {
-      for (const { gauge, starts } of played) {
-        expect(starts.flat().every((start) => start >= gauge.now && start <= gauge.now + AHEAD)).toBe(true);
+      for (const { usage, starts } of played) {
+        expect(starts.flat().every((start) => start >= usage.now && start <= usage.now + AHEAD)).toBe(true);
         expect(starts.flat().length).toBeLessThanOrEqual(bookable(given.queue));
       }
     });
@@ -103,8 +106,8 @@ describe('admit', () => {
 
   test('leaves work only when a limit says so, and then never says to ask again at once', () => {
     always((_, played) => {
-      for (const { gauge, answer, starts } of played) {
-        const left = answer.lanes.filter((_, n) => starts[n].length < gauge.lanes[n].available);
+      for (const { usage, answer, starts } of played) {
+        const left = answer.lanes.filter((_, n) => starts[n].length < usage.lanes[n].available);
         expect(left.every(({ retryIn }) => Math.max(retryIn, answer.retryIn) >= 1)).toBe(true);
       }
     });
@@ -112,10 +115,10 @@ describe('admit', () => {
 
   test('deals evenly among lanes that no limit of their own has stopped', () => {
     always((_, played) => {
-      for (const { gauge, answer, starts } of played) {
+      for (const { usage, answer, starts } of played) {
         const most = Math.max(...starts.map(({ length }) => length));
         const hungry = starts.filter(
-          ({ length }, n) => length < gauge.lanes[n].available && answer.lanes[n].retryIn === 0,
+          ({ length }, n) => length < usage.lanes[n].available && answer.lanes[n].retryIn === 0,
         );
         expect(hungry.every(({ length }) => length >= most - 1)).toBe(true);
       }
@@ -129,7 +132,8 @@ describe('admit', () => {
       const starts = [];
       let [now, nextAt] = [1000, 0];
       for (const delay of delays) {
-        const answer = admit(given, { now, nextAt, running: 0, lanes: [{ running: 0, nextAt: 0, available: 999 }] });
+        const lanes = [{ running: 0, nextAt: 0, available: 999, limit: given.tenant }];
+        const answer = admit(given.queue, { now, nextAt, running: 0, lanes });
         starts.push(...answer.lanes[0].starts);
         [now, nextAt] = [now + answer.retryIn + delay, answer.nextAt];
       }

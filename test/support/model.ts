@@ -32,9 +32,11 @@ export class Model {
       if (this.now < (this.#keys.get(scope) ?? 0)) return true;
       this.#keys.set(scope, this.now + WINDOW);
     }
-    for (const earlier of key ? this.deliveries.filter(unfinished) : []) {
+    for (const earlier of key ? this.deliveries : []) {
       const cancels = QUEUES[earlier.queue].cancelOn?.includes(topic) || (replace && earlier.topic === topic);
-      if (cancels && earlier.key === key && earlier.tenant === tenant) earlier.state = 'cancelled';
+      if (!cancels || earlier.key !== key || earlier.tenant !== tenant) continue;
+      if (earlier.state === 'dead') earlier.superseded = true;
+      if (unfinished(earlier)) earlier.state = 'cancelled';
     }
     for (const [queue, rules] of Object.entries<Record<string, never>>(QUEUES)) {
       if (!rules.subscribe.includes(topic) || (rules.tenant ?? tenant) !== tenant) continue;
@@ -54,7 +56,16 @@ export class Model {
   }
 
   redrive(filter) {
-    return { count: this.#change(filter, 'dead', { state: 'waiting', due: this.now, attempts: 0, started: false }) };
+    const skipped = { expired: 0, superseded: 0, secretErased: 0, queueRemoved: 0 };
+    const stayDead = this.deliveries.filter(
+      (one) => one.state === 'dead' && (one.superseded || one.expires <= this.now),
+    );
+    for (const one of stayDead) one.state = one.superseded ? 'superseded' : 'too late';
+    skipped.superseded = this.#change(filter, 'superseded', {});
+    skipped.expired = this.#change(filter, 'too late', {});
+    const count = this.#change(filter, 'dead', { state: 'waiting', due: this.now, attempts: 0, started: false });
+    for (const one of stayDead) one.state = 'dead';
+    return { count, skipped };
   }
 
   discard(filter) {

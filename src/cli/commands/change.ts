@@ -1,6 +1,8 @@
 import { once } from 'node:events';
 import { createInterface } from 'node:readline';
 import type { DeliveryFilter } from '../../admin/filter.js';
+import type { Redriven } from '../../index.js';
+import { describeSkipped } from '../../policy/skipped.js';
 import type { State } from '../../store/reports.js';
 import { withPostrider } from '../config/connection.js';
 import { Failure, MISUSED } from '../failure.js';
@@ -45,14 +47,11 @@ export async function change(verb: keyof typeof CHANGES, flags: FilterFlags & { 
     const single = given.id !== undefined;
     if (count === 0 && single) throw new Failure(`There is no ${noun} ${given.id} that matches.`);
     if (count > 0 && !single && !flags.yes) await confirm(`${verb} ${capped ? 'over ' : ''}${counted(count, noun)}`);
-    const nothing = verb === 'cancel' ? { cancelled: 0, running: 0 } : { count: 0 };
-    const result = count === 0 ? nothing : await post.deliveries[verb](filter);
-    const changed = Object.values(result).reduce((sum, part) => sum + part);
+    // What begins to match after a count of none has not been confirmed, so an empty list of states matches nothing.
+    const result = await post.deliveries[verb](count === 0 ? { ...filter, state: [] } : filter);
+    const changed = 'count' in result ? result.count : result.cancelled + result.running;
     report(flags, result, `${done} ${counted(changed, 'delivery')}.`);
-    if (verb === 'redrive' && changed < count) {
-      throw new Failure(
-        `${counted(count - changed, noun)} could not be redriven. One whose secret has been erased must be published anew.`,
-      );
-    }
+    const left = 'skipped' in result ? describeSkipped((result as Redriven).skipped) : undefined;
+    if (left) throw new Failure(left);
   });
 }

@@ -58,7 +58,19 @@ async function* findings({ queues, statistics }: Postrider): AsyncGenerator<Find
       `Topic "${topic}" has ${counted(count, 'unrouted message')}. Mend the topic, or subscribe a queue and replay it.`,
     );
   }
-  const { plainSecrets, oldestSnapshotAge } = await statistics.inspect();
+  const { plainSecrets, oldestSnapshotAge, undeclaredQueues, unreadableQueues } = await statistics.inspect();
+  for (const name of undeclaredQueues) {
+    yield problem(
+      'undeclared',
+      `No running code declares queue "${name}" any more, and it goes on collecting deliveries. Remove it, or start its service.`,
+    );
+  }
+  for (const name of unreadableQueues) {
+    yield note(
+      'missing-key',
+      `Queue "${name}" has secrets under a key that this command's secretKeys lacks. Its workers need that key.`,
+    );
+  }
   if (plainSecrets > 0)
     yield problem(
       'plain-secrets',

@@ -1,6 +1,6 @@
 import { Postrider } from '../../postrider.js';
-import * as postgres from '../../store/postgres/migrations.js';
-import * as sqlite from '../../store/sqlite/migrations.js';
+import * as postgres from '../../store/postgres/migrations/index.js';
+import * as sqlite from '../../store/sqlite/migrations/index.js';
 import { connectionOf, type Flags } from '../config/connection.js';
 import { Failure, MISUSED } from '../failure.js';
 import { report } from '../output.js';
@@ -13,7 +13,10 @@ export async function migrate(flags: Flags & { print?: boolean; from?: number })
     throw new Failure(`--from goes with --print, and is a version from 0 to ${version}.`, MISUSED);
   }
   if (flags.print) {
-    const sql = `begin;\n${migrationSql(options.schema, from)}\ncommit;\n`;
+    const preparations = kind === 'postgres' ? postgres.preparationsSql(options.schema, from) : [];
+    const sql = [...preparations, migrationSql(options.schema, from)]
+      .map((one) => `begin;\n${one}\ncommit;\n`)
+      .join('');
     return void process.stdout.write(flags.json ? `${JSON.stringify({ version, sql })}\n` : sql);
   }
   await (await Postrider.open(options)).close();

@@ -112,14 +112,14 @@ export class MailAttempt {
     const { doubt } = progress;
     if (doubt && progress.met('unexplained').length > 0 && !this.#mailer.evidence.isOverdue(doubt)) {
       this.#delivery.note(`Kept until other mail shows whether the account or this mail is at fault: ${unfinished}`);
-      throw this.#snooze(doubt);
+      throw this.#snooze(doubt, `Mail is refused, and none has got through since: ${unfinished}`);
     }
     throw progress.met('deferred', 'unexplained').length > 0 ? new Error(unfinished) : new Outage(unfinished);
   }
 
-  #snooze(doubt: Doubt): Snooze {
+  #snooze(doubt: Doubt, reason?: string): Snooze {
     const wait = this.#mailer.evidence.snooze(doubt);
     this.#progress.save();
-    return new Snooze(wait);
+    return new Snooze(wait, reason);
   }
 }

@@ -61,5 +61,7 @@ function requestedWait(header = ''): number {
 export function refusalOf({ status, headers }: Reply, line: string): Error {
   if (status === 410) return new Gone(line);
   const wait = requestedWait([headers['retry-after']].flat()[0]?.trim());
-  return wait > 0 ? new RetryAfter(Math.min(wait, LONGEST_RETRY_AFTER), line, { atLeast: true }) : new Error(line);
+  return wait > 0
+    ? new RetryAfter(Math.min(wait, LONGEST_RETRY_AFTER), line, { atLeast: true, throttle: status === 429 })
+    : new Error(line);
 }

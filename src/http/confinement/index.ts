@@ -1,6 +1,6 @@
 import { deliveryId } from '../../ids.js';
 import type { Postrider, Pull, Queues } from '../../index.js';
-import { holdOf } from '../../pull/receipts.js';
+import { refOf } from '../../pull/receipts.js';
 import type { Caller } from '../options.js';
 import { Boundary } from './boundary.js';
 import { type ConfinedDeliveries, confinedDeliveries } from './deliveries.js';
@@ -45,7 +45,7 @@ function confinedPull({ pull }: Postrider, boundary: Boundary, deliveries: Confi
   ): Promise<(Result | 'lost')[]> {
     const isOwn: boolean[] = [];
     for (const item of items)
-      isOwn.push((await deliveries.count({ id: deliveryId(holdOf(receiptOf(item))) })).count > 0);
+      isOwn.push((await deliveries.count({ id: deliveryId(refOf(receiptOf(item))) })).count > 0);
     const results = await call(items.filter((_, n) => isOwn[n]));
     return isOwn.map((own) => (own ? results.shift()! : 'lost'));
   }

@@ -8,7 +8,7 @@ import { groupDeadLetters } from '../dead-letters.js';
 import { LIMITS } from '../limits.js';
 import { confinable, jsonResponse, numeric, type Operation } from '../operation.js';
 import { Problem } from '../problems.js';
-import { count, deadGroup, delivery, instant, items, page } from '../shapes.js';
+import { count, deadGroup, delivery, instant, items, page, redriven } from '../shapes.js';
 import { fitted, itemJson, pageJson } from '../writing.js';
 
 const text = z.string().optional();
@@ -108,7 +108,7 @@ export const deliveries: Operation[] = [
     ({ post, query }) => groupDeadLetters(post, query),
   ),
   bulk('cancel', 'Cancel unfinished deliveries', z.object({ cancelled: z.int(), running: z.int() })),
-  bulk('redrive', 'Make dead deliveries due again', count),
+  bulk('redrive', 'Make dead deliveries due again', redriven),
   bulk('discard', 'Delete dead deliveries', count),
   confinable(
     {

@@ -48,7 +48,7 @@ export const pull: Operation[] = [
     {
       id: 'settle',
       route: 'POST /v1/claims/settle',
-      summary: 'Acknowledge, fail, give up or snooze claimed deliveries',
+      summary: 'Acknowledge, fail, give up, snooze or throttle claimed deliveries',
       scope: 'consume',
       body: options({ outcomes: z.array(outcome).max(LIMITS.batch) }),
       result: results('stored'),
@@ -59,7 +59,7 @@ export const pull: Operation[] = [
     {
       id: 'extend',
       route: 'POST /v1/claims/extend',
-      summary: 'Start the lease of claimed deliveries afresh',
+      summary: 'Make the lease of claimed deliveries last longer',
       scope: 'consume',
       body: options({ receipts: z.array(z.string()).max(LIMITS.batch), lease: duration.optional() }),
       result: results('extended'),

@@ -1,5 +1,8 @@
+import { reasonToStayDead } from '../conditions.js';
 import { DIRECT_HEADER, type QueueWrite } from '../records.js';
 import type * as Reports from '../reports.js';
+import { DISCARDED_AT, SECRETS_SAMPLED } from '../reports.js';
+import { READY, TIMER } from '../stages.js';
 import type { AdminStore } from '../store.js';
 import { BULK, type Connections, READ, WRITE } from './connections.js';
 import { INPUT, matching } from './filter.js';
@@ -8,7 +11,28 @@ import { countSql, listSql } from './list.js';
 import type { Site } from './site.js';
 import { statistics } from './statistics.js';
 
-const QUEUE_COLUMNS = 'removed, paused, options, settings, anchors, accepts, cancels, tenant, delay, ttl, ordered';
+/** The columns that a `QueueWrite` sets, each with its field and type. */
+const QUEUE_COLUMNS: Record<string, [field: keyof QueueWrite, type: string]> = {
+  name: ['name', 'text'],
+  removed: ['removed', 'boolean'],
+  paused: ['paused', 'boolean'],
+  options: ['options', 'text'],
+  settings: ['settings', 'text'],
+  declarations: ['declarations', 'text'],
+  route_keys: ['routeKeys', 'text[]'],
+  subscribe_regex: ['subscribeRegex', 'text'],
+  cancel_on_regex: ['cancelOnRegex', 'text'],
+  tenant: ['tenant', 'text'],
+  delay_ms: ['delay', 'bigint'],
+  ttl_ms: ['ttl', 'bigint'],
+  keep_ms: ['keep', 'bigint'],
+  default_keep_ms: ['defaultKeep', 'bigint'],
+  ordered: ['ordered', 'boolean'],
+  gather: ['gather', 'text'],
+  gather_wait_ms: ['gatherWait', 'bigint'],
+  gather_max_wait_ms: ['gatherMaxWait', 'bigint'],
+  gather_size: ['gatherSize', 'integer'],
+};
 
 export class PostgresAdmin implements AdminStore {
   readonly #connections: Connections;
@@ -23,35 +47,36 @@ export class PostgresAdmin implements AdminStore {
 
   async saveQueues(version: number, queues: QueueWrite[]): Promise<boolean> {
     const { s } = this.#site;
+    const columns = ['catalog_version', 'removed_at', ...Object.keys(QUEUE_COLUMNS)];
+    const fields = Object.values(QUEUE_COLUMNS).map(([field, type]) => `"${field}" ${type}`);
     const flagged = (flag: keyof QueueWrite): string => `select id from changed where name in (
       select q->>'name' from bumped, jsonb_array_elements(input->'queues') q where (q->'${flag}')::boolean)`;
     const saved = await this.#change(
       `with bumped as (
-         update ${s}.catalog set version = version + 1 from ${INPUT} where version = (input->'version')::integer
-         returning version, input
+         update ${s}.store set catalog_version = catalog_version + 1 from ${INPUT} where catalog_version = (input->'version')::integer
+         returning catalog_version, input
        ), changed as (
-         insert into ${s}.queues (name, version, ${QUEUE_COLUMNS})
-         select name, bumped.version, ${QUEUE_COLUMNS} from bumped, jsonb_populate_recordset(null::${s}.queues, input->'queues')
-         on conflict (name) do update
-         set (version, ${QUEUE_COLUMNS}) = (excluded.version, ${QUEUE_COLUMNS.replace(/\w+/g, 'excluded.$&')})
+         insert into ${s}.queues (${columns})
+         select catalog_version, case when q.removed then ${NOW} end, q.* from bumped, jsonb_to_recordset(input->'queues') q(${fields})
+         on conflict (name) do update set (${columns}) = (${columns.map((column) => `excluded.${column}`)})
          returning id, name
-       ), rerated as (
-         ${flagged('rerated')}
-       ), lined_up as (
-         update ${s}.deliveries set stage = 0
-         where stage = 1 and queue = any(array(${flagged('reordered')})) and key is not null and claim is null and not head
-       ), opened as (
-         update ${s}.gates set next_at = 0 where queue in (table rerated)
-       ), opened_for_tenants as (
-         delete from ${s}.tenant_gates where queue in (table rerated)
+       ), rate_changed as (
+         ${flagged('rateChanged')}
+       ), put_in_order as (
+         update ${s}.deliveries set stage = ${TIMER} where stage = ${READY} and queue_id = any(array(${flagged('becameOrdered')}))
+           and key is not null and claim_token is null and not holds_key
+       ), queues_reset as (
+         update ${s}.queue_limiters set next_start_at = 0 where queue_id in (table rate_changed)
+       ), lanes_reset as (
+         delete from ${s}.lane_limiters where queue_id in (table rate_changed)
        )`,
       { version, queues },
-      queues.some(({ reordered }) => reordered) ? BULK : WRITE,
+      queues.some(({ becameOrdered }) => becameOrdered) ? BULK : WRITE,
     );
     return saved > 0;
   }
 
-  list(filter: Reports.Filter, page: Reports.Page): Promise<Reports.Listed[]> {
+  list(filter: Reports.Filter, page: Reports.Page): Promise<Reports.ListedPage> {
     return this.#read(listSql(this.#site.s, filter, page), { ...filter, after: page.after });
   }
 
@@ -61,50 +86,58 @@ export class PostgresAdmin implements AdminStore {
 
   reschedule(filter: Reports.Filter, at: number | null, wait: number): Promise<number> {
     const { s } = this.#site;
-    // A head that has not started gives up its key, since it may no longer be the first that is due.
+    // A delivery that has not started gives up its key, since it may no longer be the first that is due.
     return this.#change(
       `with locked as (
-         select d.message, d.queue, d.head, coalesce((input->>'at')::bigint, ${NOW} + (input->'wait')::bigint) as due
-         from ${INPUT}, ${matching(s, 'deliveries', filter)} and d.claim is null order by 1, 2 for update of d
+         select d.message_id, d.queue_id, d.holds_key or d.digest_id is not null as moves_key,
+           coalesce((input->>'at')::bigint, ${NOW} + (input->'wait')::bigint) as due_at
+         from ${INPUT}, ${matching(s, 'deliveries', filter)} and d.claim_token is null order by 1, 2 for update of d
        ), changed as (
-         update ${s}.deliveries d set due = l.due, stage = 0, head = d.head and d.started
-         from locked l where d.message = l.message and d.queue = l.queue returning d.queue, d.tenant, d.key, l.head
-       ), nudged as (insert into ${s}.nudges select queue, tenant, key from changed where head)`,
+         update ${s}.deliveries d set due_at = l.due_at, stage = ${TIMER}, digest_id = null,
+           holds_key = d.holds_key and d.has_started and d.digest_id is null
+         from locked l where d.message_id = l.message_id and d.queue_id = l.queue_id returning d.queue_id, d.tenant, d.key, l.moves_key
+       ), noted as (insert into ${s}.changed_keys (queue_id, tenant, key) select queue_id, tenant, key from changed where moves_key)`,
       { ...filter, at, wait },
     );
   }
 
-  redrive(filter: Reports.Filter): Promise<number> {
+  async redrive(filter: Reports.Filter): ReturnType<AdminStore['redrive']> {
     const { s } = this.#site;
-    return this.#change(
-      `with revived as (
-         delete from ${s}.ended where state = 'dead' and (message, queue) in (
-           select d.message, d.queue from ${INPUT}, ${matching(s, 'ended', filter)} and not d.had_secret
-             and d.queue in (select id from ${s}.queues where not removed))
-         returning *
-       ), changed as (
-         insert into ${s}.deliveries (message, queue, tenant, key, rank, size, due, expires, stage, trail)
-         select message, queue, tenant, key, rank, octet_length(data), (select ${NOW} from ${INPUT}), r.expires, 0, trail
-         from revived r join ${s}.messages m on m.id = r.message returning 1
-       )`,
-      filter,
-    );
+    const sql = `with matched as (
+        select d.message_id, d.queue_id, ${NOW} as now_ms, ${reasonToStayDead(`${s}.queues`, NOW)} as reason
+        from ${INPUT}, ${matching(s, 'ended_deliveries', filter)} order by 1, 2 for update of d
+      ), revived as (
+        delete from ${s}.ended_deliveries d using matched
+        where reason is null and d.message_id = matched.message_id and d.queue_id = matched.queue_id returning d.*, now_ms
+      ), inserted as (
+        insert into ${s}.deliveries (message_id, queue_id, tenant, key, priority_rank, size_bytes, due_at, expires_at, stage, attempt_log)
+        select message_id, queue_id, m.tenant, m.key, priority_rank, octet_length(data), now_ms, r.expires_at, ${TIMER}, attempt_log
+        from revived r join ${s}.messages m on m.id = r.message_id
+      )
+      select coalesce(json_object_agg(reason, count), '{}') from (
+        select coalesce(reason, 'redriven') as reason, count(*) from matched group by 1) counts`;
+    return JSON.parse(await this.#connections.run(BULK, sql, this.#argument(filter)));
   }
 
   discard(filter: Reports.Filter): Promise<number> {
     const { s } = this.#site;
-    // Hidden now, and deleted with its message by the next pruning.
+    // The row is hidden now, and the next pruning deletes it with its message.
     return this.#change(
       `with changed as (
-         update ${s}.ended set state = 'discarded', ended_at = 0, trail = null where state = 'dead' and (message, queue) in (
-           select d.message, d.queue from ${INPUT}, ${matching(s, 'ended', filter)}) returning 1
+         update ${s}.ended_deliveries set state = 'discarded', ended_at = ${DISCARDED_AT}, attempt_log = null, tenant = null, key = null
+         where state = 'dead' and (message_id, queue_id) in (
+           select d.message_id, d.queue_id from ${INPUT}, ${matching(s, 'ended_deliveries', filter)}) returning 1
        )`,
       filter,
     );
   }
 
-  tally(queues: number[], cap: number): Promise<Reports.Tally[]> {
-    return this.#readByIndex(this.#statistics.tally, { queues, cap });
+  queueCounts(queues: number[], cap: number): Promise<Reports.QueueCounts[]> {
+    return this.#readByIndex(this.#statistics.queueCounts, { queues, cap });
+  }
+
+  secretKeyIds(queues: number[]): ReturnType<AdminStore['secretKeyIds']> {
+    return this.#readByIndex(this.#statistics.secretKeyIds, { queues, cap: SECRETS_SAMPLED });
   }
 
   backlogs(queues: number[], cap: number, limit: number): Promise<Reports.Backlog[]> {
@@ -119,7 +152,7 @@ export class PostgresAdmin implements AdminStore {
     return this.#readByIndex(this.#statistics.unrouted, { cap });
   }
 
-  workers(): Promise<Reports.Presence[]> {
+  workers(): Promise<Reports.StoredWorker[]> {
     return this.#read(this.#statistics.workers, {});
   }
 
@@ -127,7 +160,7 @@ export class PostgresAdmin implements AdminStore {
     return this.#read(this.#statistics.inspect, { cap });
   }
 
-  kept(since: number, after: string, limit: number): Promise<Reports.Kept[]> {
+  keptMessages(since: number, after: string, limit: number): Promise<Reports.KeptMessage[]> {
     return this.#read(
       `select coalesce(json_agg(item), '[]') from (
          select m.id::text, topic, tenant, key, replaces, coalesce(headers like '%"${DIRECT_HEADER}":%', false) as direct
@@ -145,16 +178,16 @@ export class PostgresAdmin implements AdminStore {
       await run(`select pg_advisory_xact_lock('${s}.messages'::regclass::integer, 0)`);
       const count = await run(
         `with asked as (
-           select (input->'queue')::integer as queue, (input->'delay')::bigint as delay, (input->>'ttl')::bigint as ttl,
+           select (input->'queue')::integer as queue_id, (input->'delay')::bigint as delay, (input->>'ttl')::bigint as ttl,
              ${NOW} as now_ms from ${INPUT}
          ), routed as (
-           update ${s}.messages m set queues = queues || a.queue from asked a
+           update ${s}.messages m set queue_ids = queue_ids || a.queue_id from asked a
            where id = any(array(select jsonb_array_elements_text(input->'messages')::bigint from ${INPUT}))
-             and a.queue <> all(queues)
-           returning m.*, a.queue, a.ttl, greatest(m.due + a.delay, now_ms) as first_due
+             and a.queue_id <> all(queue_ids)
+           returning m.*, a.queue_id, a.ttl, greatest(m.due_at + a.delay, now_ms) as first_due
          ), changed as (
-           insert into ${s}.deliveries (message, queue, tenant, key, rank, size, due, expires, stage)
-           select id, queue, tenant, key, rank, octet_length(data), first_due, least(expires, first_due + ttl), 0
+           insert into ${s}.deliveries (message_id, queue_id, tenant, key, priority_rank, size_bytes, due_at, expires_at, stage)
+           select id, queue_id, tenant, key, priority_rank, octet_length(data), first_due, least(expires_at, first_due + ttl), ${TIMER}
            from routed order by id returning 1
          ) select count(*) from changed`,
         JSON.stringify({ ...replay, now: now() }),
@@ -166,9 +199,9 @@ export class PostgresAdmin implements AdminStore {
   schedule(name: string, spec: string, slot: number): Promise<{ now: number; last: number }> {
     return this.#read(
       `with asked as (select input, ${NOW} as now_ms from ${INPUT})
-       insert into ${this.#site.s}.schedules as known select input->>'name', input->>'spec', now_ms from asked
-       on conflict (name, spec) do update set last = greatest(known.last, (select (input->'slot')::bigint from asked))
-       returning json_build_object('now', (select now_ms from asked), 'last', last)`,
+       insert into ${this.#site.s}.schedule_slots as known (name, spec, last_slot_at) select input->>'name', input->>'spec', now_ms from asked
+       on conflict (name, spec) do update set last_slot_at = greatest(known.last_slot_at, (select (input->'slot')::bigint from asked))
+       returning json_build_object('now', (select now_ms from asked), 'last', last_slot_at)`,
       { name, spec, slot },
     );
   }

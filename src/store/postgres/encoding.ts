@@ -1,4 +1,5 @@
-import type { Publication, Row, Stored } from '../records.js';
+import type { DeliveryRow } from '../claims.js';
+import type { Publication, Stored } from '../records.js';
 import { decodeRow } from '../rows.js';
 import { WIDTH } from './functions/columns.js';
 
@@ -30,7 +31,8 @@ function addColumns(rows: Value[][], width: number, fields: Value[], lists: stri
 }
 
 /** The text that the `append` functions take, with its values in the order of `columns.ts`. */
-export function encodePublication({ version, messages }: Publication, envelope: Envelope): string {
+export function encodePublication(publication: Publication, envelope: Envelope): string {
+  const { version, messages, hasDigests, whenEnded } = publication;
   const parts = [''];
   const ofMessages: Value[][] = [];
   const ofDeliveries: Value[][] = [];
@@ -42,8 +44,8 @@ export function encodePublication({ version, messages }: Publication, envelope: 
       ofDeliveries.push([
         place === ofDeliveries.length + 1 ? null : place,
         d.queue,
-        d.wait,
-        d.life,
+        d.dueIn,
+        d.expiresIn,
         d.ordered,
         d.secret,
       ]);
@@ -56,18 +58,19 @@ export function encodePublication({ version, messages }: Publication, envelope: 
       m.rank,
       m.size,
       m.at,
-      m.wait,
-      m.life,
+      m.dueIn,
+      m.expiresIn,
       `{${queues}}`,
       m.replaces,
-      m.once?.scope ?? null,
-      m.once?.window ?? null,
+      m.idempotency?.scope ?? null,
+      m.idempotency?.window ?? null,
       m.cancels.length > 0 ? `{${m.cancels}}` : null,
     ]);
   }
   const { store, now, lockTimeout, notification } = envelope;
   const fields: Value[] = [store, version, messages.length, ofDeliveries.length, now, lockTimeout];
   fields.push(field(notification?.[0] ?? null), field(notification?.[1] ?? null));
+  fields.push(hasDigests, field(whenEnded && JSON.stringify(whenEnded)));
   const lists: string[] = [];
   addColumns(ofMessages, WIDTH.message, fields, lists);
   addColumns(ofDeliveries, WIDTH.delivery, fields, lists);
@@ -82,16 +85,16 @@ export function* encodeParts(parts: Iterable<Publication | null>, envelope: Enve
 
 /** Reads what `append` gives. */
 export function decodeStored(text: string): Stored & { transaction: string } {
-  const [start, end] = [text.indexOf('|'), text.lastIndexOf('|')];
-  const [transaction, fresh, firsts] = [text.slice(0, start), text.slice(start + 1, end), text.slice(end + 1)];
-  // Even a split that finds nothing shows in the cost of a lone publish.
-  const ids = fresh.includes(',') ? fresh.split(',') : [fresh];
-  if (firsts === '') return { transaction, ids, duplicates: [] };
-  return { transaction, ids: firsts.split(','), duplicates: ids.flatMap((id, n) => (id === '0' ? [n] : [])) };
+  const [transaction, fresh, firsts, counts] = text.split('|') as [string, string, string, string];
+  const ids = fresh.split(',');
+  const cancelled = counts === '' ? null : JSON.parse(counts);
+  if (firsts === '') return { transaction, ids, duplicates: [], cancelled };
+  const duplicates = ids.flatMap((id, n) => (id === '0' ? [n] : []));
+  return { transaction, ids: firsts.split(','), duplicates, cancelled };
 }
 
-/** Reads the pairs of token and record that `held` gives. */
-export function decodeHeld(text: string): Row[] {
+/** Reads the pairs of token and record that `claimed` gives. */
+export function decodeClaimed(text: string): DeliveryRow[] {
   const parts = text.split('\x1e');
   return parts.flatMap((part, n) => (n % 2 === 1 ? [decodeRow(part, parts[n - 1] || null)] : []));
 }

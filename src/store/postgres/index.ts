@@ -2,21 +2,26 @@ import type { Transaction } from '../../api/transaction.js';
 import { andThen, type Eventually } from '../../eventually.js';
 import type { Publication, Stored, Wake } from '../records.js';
 import type { Filter } from '../reports.js';
-import type { Joined, Series, Store, StoreOptions } from '../store.js';
+import type { Joined, ProcessStore, Series, Store, StoreOptions, TenantStore } from '../store.js';
 import { PostgresAdmin } from './admin.js';
 import { Announcer } from './announcer.js';
 import { BULK, Connections, type Patience, READ, WRITE } from './connections.js';
+import { namesOf } from './functions/index.js';
 import { transactionOf } from './join.js';
 import { listen } from './listener.js';
 import { migrate } from './migrate.js';
+import { postgresProcesses } from './processes.js';
 import { type ConnectionPlan, planConnections } from './settings.js';
 import type { Site } from './site.js';
+import { postgresTenants } from './tenants.js';
 import { PostgresWork } from './work.js';
 import { PostgresWrites, publishParts } from './writes.js';
 
 class PostgresStore implements Store {
   readonly work: PostgresWork;
   readonly admin: PostgresAdmin;
+  readonly tenants: TenantStore;
+  readonly processes: ProcessStore;
   readonly #plan: ConnectionPlan;
   /** Callers and workers have a pool each, so that neither can keep the other waiting, unless the limit is one. */
   readonly #calls: Connections;
@@ -24,6 +29,7 @@ class PostgresStore implements Store {
   readonly #site: Site;
   readonly #channel: string;
   readonly #announcer: Announcer;
+  #remoteListeners = 0;
   #listening: AbortController | undefined;
 
   constructor(plan: ConnectionPlan, calls: Connections, site: Site, channel: string) {
@@ -35,6 +41,8 @@ class PostgresStore implements Store {
     this.#announcer = new Announcer(calls, channel);
     this.work = new PostgresWork(this.#workers, site);
     this.admin = new PostgresAdmin(calls, site);
+    this.tenants = postgresTenants(calls, site);
+    this.processes = postgresProcesses(calls, site);
   }
 
   catalog(since: number): ReturnType<PostgresWrites['catalog']> {
@@ -67,9 +75,11 @@ class PostgresStore implements Store {
     this.#announcer.announce(wake);
   }
 
-  listen(listener: (wake: Wake) => void): () => void {
+  listen(listener: (wake: Wake) => void, { local } = { local: false }): () => void {
     const { listeners } = this.#announcer;
     listeners.add(listener);
+    if (local) return () => listeners.delete(listener);
+    this.#remoteListeners++;
     if (!this.#listening && this.#plan.listener) {
       this.#listening = new AbortController();
       void listen({
@@ -81,8 +91,7 @@ class PostgresStore implements Store {
       });
     }
     return () => {
-      listeners.delete(listener);
-      if (listeners.size > 0) return;
+      if (!listeners.delete(listener) || --this.#remoteListeners > 0) return;
       this.#listening?.abort();
       this.#listening = undefined;
     };
@@ -107,7 +116,7 @@ export async function openPostgres(database: string | { options: object }, optio
   const calls = new Connections(plan.callers);
   try {
     const id = await migrate(calls, schema, options.migrate);
-    return new PostgresStore(plan, calls, { s: `"${schema}"`, id, now }, schema);
+    return new PostgresStore(plan, calls, { ...namesOf(schema), id, now }, schema);
   } catch (error) {
     await calls.close();
     throw error;

@@ -12,7 +12,7 @@ function refuse(reason: string): never {
 /** LOCK fails outside a transaction block, and inside one this mode hinders nobody. */
 async function probe(client: PgClient, s: string): Promise<void> {
   try {
-    await client.query(`lock table ${s}.catalog in access share mode`);
+    await client.query(`lock table ${s}.store in access share mode`);
   } catch (error) {
     if ((error as { code?: string }).code !== '25P01') throw error;
     refuse('tx is not inside a transaction. Run BEGIN on the client first, or leave tx out.');

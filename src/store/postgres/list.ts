@@ -1,73 +1,79 @@
 import { conditions, readsMessage, type Source, statesIn } from '../conditions.js';
-import type { Filter, Page } from '../reports.js';
+import { type Filter, PAGE_BYTES, type Page } from '../reports.js';
 import { fromInput, INPUT, narrowed } from './filter.js';
 
 interface Branch {
   columns: string;
   from: string;
   where: string;
-  /** Its index is on `bucket`, so its order has to start with that. */
-  bucketed?: boolean;
+  /** Its index is on `id_block`, so its order has to start with that. */
+  byBlock?: boolean;
 }
 
 /** The places where the filter's deliveries can be, each giving rows of the same shape. */
 function branches(s: string, filter: Filter): Branch[] {
   const message = (source: Source, on = ''): string =>
-    readsMessage(source, filter) ? `join ${s}.messages m on m.id = d.message ${on}` : '';
+    readsMessage(source, filter) ? `join ${s}.messages m on m.id = d.message_id ${on}` : '';
   const unfinished: Branch = {
-    columns: `case when d.claim is null then 'waiting' else 'running' end as state, d.due, d.expires,
-      null::bigint as ended_at, d.attempts, d.secret is not null as had_secret, d.trail, null as note`,
+    columns: `case when d.claim_token is null then 'waiting' else 'running' end as state, d.due_at, d.expires_at,
+      null::bigint as ended_at, d.attempts, d.secret is not null as had_secret, d.attempt_log, null as note`,
     from: `${s}.deliveries d ${message('deliveries')}`,
     where: narrowed(s, 'deliveries', filter),
   };
   const ended: Branch = {
-    columns: 'd.state, d.due, d.expires, d.ended_at, d.attempts, d.had_secret, d.trail, null as note',
-    from: `${s}.ended d ${message('ended')}`,
-    where: narrowed(s, 'ended', filter),
+    columns: 'd.state, d.due_at, d.expires_at, d.ended_at, d.attempts, d.had_secret, d.attempt_log, null as note',
+    from: `${s}.ended_deliveries d ${message('ended_deliveries')}`,
+    where: narrowed(s, 'ended_deliveries', filter),
   };
-  const inBucket = filter.message === undefined ? '' : `and d.bucket = ${fromInput('message', 'bigint')} >> 6`;
-  const clean: Branch = {
-    columns: `d.state, d.due, null::bigint as expires, d.ended_at, 1 as attempts, d.had_secret,
-      null as trail, d.note`,
-    from: `(select r.bucket, r.queue, r.ended_at, r.had_secret, u.*, 'delivered' as state
-      from ${s}.receipts r, unnest(r.messages, r.dues, r.notes) u(message, due, note)) d ${message('ended', 'and d.bucket = m.id >> 6')}`,
-    where: `${conditions('ended', filter, fromInput)} ${inBucket}`,
-    bucketed: true,
+  const inBlock = filter.message === undefined ? '' : `and d.id_block = ${fromInput('message', 'bigint')} >> 6`;
+  const batched: Branch = {
+    columns: `d.state, d.due_at, null::bigint as expires_at, d.ended_at, 1 as attempts, d.had_secret,
+      null as attempt_log, d.note`,
+    from: `(select b.id_block, b.queue_id, b.ended_at, b.had_secret, u.*, 'delivered' as state
+      from ${s}.delivered_batches b, unnest(b.message_ids, b.due_times, b.notes) u(message_id, due_at, note)) d
+      ${message('ended_deliveries', 'and d.id_block = m.id >> 6')}`,
+    where: `${conditions('ended_deliveries', filter, fromInput)} ${inBlock}`,
+    byBlock: true,
   };
-  // With an index to find the messages by, each one's receipts are looked up, instead of every receipt being opened.
-  const cleanByMessage: Branch = {
-    ...clean,
+  // With an index to find the messages by, each one's batches are looked up, instead of every batch being opened.
+  const batchedByMessage: Branch = {
+    ...batched,
     from: `${s}.messages m, lateral (
-      select r.*, array_position(r.messages, m.id) as place from ${s}.receipts r
-      where r.bucket = m.id >> 6 and m.id = any(r.messages) offset 0
-    ) r, lateral (
-      select m.id as message, r.bucket, r.queue, r.ended_at, r.had_secret, r.dues[place] as due, r.notes[place] as note, 'delivered' as state
+      select b.*, array_position(b.message_ids, m.id) as place from ${s}.delivered_batches b
+      where b.id_block = m.id >> 6 and m.id = any(b.message_ids) offset 0
+    ) b, lateral (
+      select m.id as message_id, b.id_block, b.queue_id, b.ended_at, b.had_secret, b.due_times[place] as due_at,
+        b.notes[place] as note, 'delivered' as state
     ) d`,
-    bucketed: false,
+    byBlock: false,
   };
   const indexed = filter.key !== undefined || filter.tenant !== undefined;
-  return [
-    unfinished,
-    ended,
-    ...(statesIn('ended', filter).includes('delivered') ? [indexed ? cleanByMessage : clean] : []),
-  ];
+  const delivered = statesIn('ended_deliveries', filter).includes('delivered');
+  return [unfinished, ended, ...(delivered ? [indexed ? batchedByMessage : batched] : [])];
 }
 
+/** Gives a `ListedPage`. Sizes are known without reading the payloads, so those past the page's end are never read. */
 export function listSql(s: string, filter: Filter, { after, newestFirst, limit }: Page): string {
   const [direction, beyond] = newestFirst ? ['desc', '<'] : ['asc', '>'];
-  const order = `d.message ${direction}, d.queue ${direction}`;
+  const order = `d.message_id ${direction}, d.queue_id ${direction}`;
   const cursor = `(input->'after'->>'message')::bigint`;
-  const pages = branches(s, filter).map(({ columns, from, where, bucketed }) => {
-    const resume = `and (d.message, d.queue) ${beyond} (${cursor}, (input->'after'->>'queue')::integer)
-      ${bucketed ? `and d.bucket ${beyond}= ${cursor} >> 6` : ''}`;
-    return `(select d.message, d.queue, ${columns} from ${INPUT}, ${from} where ${where} ${after ? resume : ''}
-      order by ${bucketed ? `d.bucket ${direction}, ` : ''}${order} limit ${limit})`;
+  const pages = branches(s, filter).map(({ columns, from, where, byBlock }) => {
+    const resume = `and (d.message_id, d.queue_id) ${beyond} (${cursor}, (input->'after'->>'queue')::integer)
+      ${byBlock ? `and d.id_block ${beyond}= ${cursor} >> 6` : ''}`;
+    return `(select d.message_id, d.queue_id, ${columns} from ${INPUT}, ${from} where ${where} ${after ? resume : ''}
+      order by ${byBlock ? `d.id_block ${direction}, ` : ''}${order} limit ${limit + 1})`;
   });
-  return `select coalesce(json_agg(item), '[]') from (
-    select d.message::text, d.queue, d.state, m.topic, m.tenant, m.key, m.headers, m.data as json, m.rank,
-      m.published_at as "publishedAt", d.due, d.expires, d.ended_at as "endedAt", d.attempts, d.trail, d.note, d.had_secret as "hadSecret"
-    from (select * from (${pages.join(' union all ')}) d order by ${order} limit ${limit}) d
-    join ${s}.messages m on m.id = d.message order by ${order}) item`;
+  const size = 'octet_length(m.data) + coalesce(octet_length(m.headers), 0) + coalesce(octet_length(d.attempt_log), 0)';
+  return `with found as (
+      select d.*, row_number() over page <= ${limit} and sum(${size}) over page - (${size}) < ${PAGE_BYTES} as fits
+      from (select * from (${pages.join(' union all ')}) d order by ${order} limit ${limit + 1}) d
+      join ${s}.messages m on m.id = d.message_id window page as (order by ${order})
+    )
+    select json_build_object('more', exists (select from found where not fits), 'rows', array(select to_json(item) from (
+      select d.message_id::text as message, d.queue_id as queue, d.state, m.topic, m.tenant, m.key, m.headers, m.data as json,
+        m.priority_rank as rank, m.published_at as "publishedAt", d.due_at as due, d.expires_at as expires, d.ended_at as "endedAt",
+        d.attempts, d.attempt_log as "attemptLog", d.note, d.had_secret as "hadSecret"
+      from found d join ${s}.messages m on m.id = d.message_id where fits order by ${order}) item))`;
 }
 
 export function countSql(s: string, filter: Filter, cap: number): string {

@@ -1,43 +1,47 @@
-import type * as Records from '../records.js';
+import type * as Claims from '../claims.js';
 import { decodeRow } from '../rows.js';
 import { Contended, type WorkStore } from '../store.js';
 import type { Connections, Patience } from './connections.js';
-import { decodeHeld, encodePublication } from './encoding.js';
+import { decodeClaimed, encodePublication } from './encoding.js';
 import type { Site } from './site.js';
 
 /** Workers retry by themselves. The deadline leaves time to renew a default lease on a fresh connection. */
 const PATIENCE: Patience = { deadline: 10_000, retryFor: 0, repeatable: true };
 const RENEWAL: Patience = { ...PATIENCE, deadline: 3000 };
 
-function encodeAsk({ after, pastRank, ...ask }: Records.Ask): object {
-  if (pastRank !== null) return { ...ask, rank: pastRank + 1 };
-  return after ? { ...ask, rank: after[0], due: after[1], message: after[2] } : ask;
+type ClaimReply = [now: string, token: string, result: Claims.Claimed['result'], settings: string];
+
+function encodeLane({ after, pastRank, ...lane }: Claims.LaneRequest): object {
+  if (pastRank !== null) return { ...lane, rank: pastRank + 1 };
+  return after ? { ...lane, rank: after[0], due: after[1], message: after[2] } : lane;
 }
 
-function inLaneOrder(a: Records.Row, b: Records.Row): number {
+function inLaneOrder(a: Claims.DeliveryRow, b: Claims.DeliveryRow): number {
   const { message: x } = a;
   const { message: y } = b;
   return a.rank - b.rank || a.due - b.due || x.length - y.length || (x < y ? -1 : 1);
 }
 
 /** Folds consecutive ids of one claim and queue into ranges, each of which one index scan then deletes. */
-function encodeClean(clean: Records.Hold[]): Record<'tokens' | 'queues' | 'firsts' | 'lasts' | 'places', string> {
-  const firsts: Records.Hold[] = [];
+function encodeSuccesses(
+  successes: Claims.ClaimRef[],
+): Record<'tokens' | 'queues' | 'firsts' | 'lasts' | 'places', string> {
+  const firsts: Claims.ClaimRef[] = [];
   const lasts: string[] = [];
   const places: number[] = [];
-  clean.forEach((hold, place) => {
+  successes.forEach((ref, place) => {
     const first = firsts.at(-1);
-    const id = Number(hold.message);
+    const id = Number(ref.message);
     const follows = Number.isSafeInteger(id) && id === Number(lasts.at(-1)) + 1;
-    if (follows && first?.token === hold.token && first.queue === hold.queue) {
+    if (follows && first?.token === ref.token && first.queue === ref.queue) {
       lasts.pop();
     } else {
-      firsts.push(hold);
+      firsts.push(ref);
       places.push(place);
     }
-    lasts.push(hold.message);
+    lasts.push(ref.message);
   });
-  const list = (field: keyof Records.Hold): string => `{${firsts.map((hold) => hold[field])}}`;
+  const list = (field: keyof Claims.ClaimRef): string => `{${firsts.map((ref) => ref[field])}}`;
   return {
     tokens: list('token'),
     queues: list('queue'),
@@ -56,69 +60,68 @@ export class PostgresWork implements WorkStore {
     this.#site = site;
   }
 
-  async poll(survey: Records.Survey | null): Promise<Records.Polled> {
-    return JSON.parse(await this.#call('poll', { survey }));
+  async poll(scan: Claims.LaneScan | null): Promise<Claims.Polled> {
+    return JSON.parse(await this.#call('poll', { scan }));
   }
 
-  async gauge(asks: Records.Ask[], suspects: boolean): Promise<Records.Gauge> {
-    return JSON.parse(await this.#call('gauge', { asks: asks.map(encodeAsk), suspects }));
+  async usage(lanes: Claims.LaneRequest[], suspicion: number): Promise<Claims.LimitUsage> {
+    return JSON.parse(await this.#call('usage', { lanes: lanes.map(encodeLane), suspicion }));
   }
 
-  async claim(request: Records.ClaimRequest): Promise<Records.Claimed> {
-    const text = await this.#call('claim', { ...request, asks: request.asks.map(encodeAsk) });
-    const [now, token, result, ...records] = text.split('\x1e') as [string, string, Records.Claimed['result']];
+  async claim(request: Claims.ClaimRequest): Promise<Claims.Claimed> {
+    const text = await this.#call('claim', { ...request, lanes: request.lanes.map(encodeLane) });
+    const [now, token, result, settings, ...records] = text.split('\x1e') as ClaimReply;
     const rows = records.map((record) => decodeRow(record, token)).sort(inLaneOrder);
-    return { now: Number(now), token, result, rows };
+    return { now: Number(now), token, result, rows, settings: JSON.parse(settings) };
   }
 
-  async renew(tokens: string[], lease: number): Promise<Records.Renewal> {
+  async renew(tokens: string[], lease: number): Promise<Claims.Renewal> {
     return JSON.parse(await this.#call('renew', { tokens, lease }, RENEWAL));
   }
 
-  async settle({
-    clean,
-    notes,
-    outcomes,
-    letters,
-    close,
-    vacate,
-  }: Records.Settlement): Promise<Records.Settled | 'stale'> {
+  async saveProgress(updates: Claims.ProgressUpdate[]): Promise<void> {
+    await this.#call('save_progress', { updates });
+  }
+
+  async settle(settlement: Claims.Settlement): Promise<Claims.Settled | 'stale'> {
+    const { successes, notes, outcomes, deadLetters, close, closeIfEmpty } = settlement;
     const { id: store, now } = this.#site;
+    const envelope = { store, now: now(), lockTimeout: null, notification: null };
     const request = {
-      ...encodeClean(clean),
-      clean: clean.length,
-      heads: clean.some(({ head }) => head),
+      ...encodeSuccesses(successes),
+      successes: successes.length,
       notes,
       outcomes: outcomes.map((outcome, n) => ({ n: n + 1, ...outcome })),
-      version: letters?.version,
-      letters: letters && encodePublication(letters, { store, now: now(), lockTimeout: null, notification: null }),
+      version: deadLetters?.version,
+      deadLetters: deadLetters && encodePublication(deadLetters, envelope),
       close: `{${close}}`,
-      vacate: `{${vacate}}`,
+      closeIfEmpty: `{${closeIfEmpty}}`,
     };
-    let reply: (Records.Settled & { written: string[] | null }) | 'stale';
+    let reply: (Claims.Settled & { written: string[] | null }) | 'stale';
     try {
       reply = JSON.parse(await this.#call('settle', request, { ...PATIENCE, repeatable: false }));
     } catch (error) {
-      if (!(error instanceof Contended) || letters) throw error;
-      return { snags: [...clean, ...outcomes].map((_, position) => [position, 'busy']), ready: [] };
+      if (!(error instanceof Contended) || deadLetters) throw error;
+      return { conflicts: [...successes, ...outcomes].map((_, position) => [position, 'locked']), ready: [] };
     }
     if (reply === 'stale') return reply;
-    const snags: Records.Settled['snags'] = reply.snags.map(([n, snag]) => [clean.length + n, snag]);
+    const conflicts: Claims.Settled['conflicts'] = reply.conflicts.map(([n, kind]) => [successes.length + n, kind]);
     if (reply.written) {
       const written = new Set(reply.written);
-      clean.forEach(({ message, queue, token }, position) => {
-        if (!written.has(`${message}-${queue}-${token}`)) snags.push([position, 'lost']);
+      successes.forEach(({ message, queue, token }, position) => {
+        if (!written.has(`${message}-${queue}-${token}`)) conflicts.push([position, 'lost']);
       });
     }
-    return { snags, ready: reply.ready };
+    return { conflicts, ready: reply.ready };
   }
 
-  async overdue(): Promise<Records.Row[]> {
-    return decodeHeld(await this.#call('overdue', {}));
+  async overdue(): Promise<Claims.DeliveryRow[]> {
+    return decodeClaimed(await this.#call('overdue', {}));
   }
 
-  async held(holds: Records.Hold[]): Promise<Records.Row[]> {
-    return decodeHeld(await this.#connections.read(`select ${this.#site.s}.held($1)`, JSON.stringify(holds)));
+  async claimed(refs: Claims.ClaimRef[], withPayloads: boolean): Promise<Claims.DeliveryRow[]> {
+    const sql = `select ${this.#site.f}claimed($1, ${withPayloads})`;
+    return decodeClaimed(await this.#connections.read(sql, JSON.stringify(refs, ['message', 'queue', 'token'])));
   }
 
   async prune(keep: number): Promise<boolean> {
@@ -131,6 +134,6 @@ export class PostgresWork implements WorkStore {
 
   #call(name: string, input: object, patience = PATIENCE): Promise<string> {
     const request = JSON.stringify({ ...input, now: this.#site.now() });
-    return this.#connections.run(patience, `select ${this.#site.s}.${name}($1)`, request);
+    return this.#connections.run(patience, `select ${this.#site.f}${name}($1)`, request);
   }
 }

@@ -1,5 +1,6 @@
 import { PostriderError } from '../../errors.js';
-import { type CatalogChanges, contends, type Outcome, type Publication, type Stored, type Wake } from '../records.js';
+import type { Outcome } from '../claims.js';
+import { type CatalogChanges, contends, type Publication, type Stored, type Wake } from '../records.js';
 import type { Cancelled, Filter } from '../reports.js';
 import { Contended, type Joined, type Series } from '../store.js';
 import { CANCELLED, POLL_NOW } from '../wakes.js';
@@ -30,7 +31,7 @@ function explainMissing(cause: { code?: string }): never {
 
 export async function publishParts(
   connections: Connections,
-  { s, id: store, now }: Site,
+  { f, id: store, now }: Site,
   parts: Series<Publication | null, Stored>,
 ): Promise<boolean> {
   const envelope = { store, now: now(), lockTimeout: TABLE_WAIT, notification: null };
@@ -39,7 +40,7 @@ export async function publishParts(
     answer: (position, text) => parts.answer(position, decodeStored(text)),
   };
   try {
-    await connections.runEach(WRITE, `select ${s}.append_part($1)`, requests);
+    await connections.runEach(WRITE, `select ${f}append_part($1)`, requests);
     return true;
   } catch (error) {
     if (error instanceof Contended) return false;
@@ -64,23 +65,26 @@ export class PostgresWrites implements Joined {
   async catalog(since: number): Promise<CatalogChanges> {
     const { s } = this.#site;
     const text = await this.#tx.call(
-      `select json_build_object('version', (select version from ${s}.catalog), 'queues', array(
-         select to_json(q) from (select id, name, version, removed, paused, options, settings from ${s}.queues where version > `,
+      `select json_build_object('version', store.catalog_version, 'whole', since < purged_version, 'queues', array(
+         select to_json(q) from (
+           select id, name, q.catalog_version as version, removed, paused, options, settings, default_keep_ms as "defaultKeep", declarations
+           from ${s}.queues q where q.catalog_version > case when since < purged_version then 0 else since end order by id) q
+       ))::text as result from ${s}.store, (select `,
       String(since),
-      '::text::integer order by id) q))::text as result',
+      '::text::integer as since) request',
     );
     return JSON.parse(text);
   }
 
   async publish(publication: Publication, wake: Wake): Promise<Stored | 'stale'> {
-    const { s, id: store, now } = this.#site;
+    const { f, id: store, now } = this.#site;
     const locks = contends(publication);
     const lockTimeout = this.#own ? (locks ? KEY_WAIT : TABLE_WAIT) : null;
     const notification = this.#announcer.ride(wake, this.#own);
     const request = encodePublication(publication, { store, now: now(), lockTimeout, notification });
-    const lone = publication.messages.length === 1 && !locks;
+    const lone = publication.messages.length === 1 && !locks && !publication.hasDigests && !publication.whenEnded;
     const append = lone ? 'append_one' : 'append';
-    const text = refuseForeign(await this.#tx.call(`select ${s}.${append}(`, request, '::text) as result', lone));
+    const text = refuseForeign(await this.#tx.call(`select ${f}${append}(`, request, '::text) as result', lone));
     if (text === 'stale') return text;
     const stored = decodeStored(text);
     if (this.#own) this.#announcer.announce(wake, notification !== null);
@@ -89,11 +93,13 @@ export class PostgresWrites implements Joined {
   }
 
   async cancel(filter: Filter): Promise<Cancelled> {
-    const { s, id: store, now } = this.#site;
+    const { s, f, id: store, now } = this.#site;
     const text = await this.#tx.call(
-      `select case when input->>'store' <> (select id from ${s}.catalog) then 'foreign' else (
-         select json_build_array(pg_current_xact_id()::text, ${s}.cancel(array_agg(d.message), array_agg(d.queue), ${NOW}))::text
-         from ${matching(s, 'deliveries', filter)}
+      `select case when input->>'store' <> (select id from ${s}.store) then 'foreign' else (
+         select json_build_array(pg_current_xact_id()::text,
+           json_build_object('cancelled', coalesce(cardinality(ended), 0), 'running', running))::text
+         from (select array_agg(d.message_id) as messages, array_agg(d.queue_id) as queues from ${matching(s, 'deliveries', filter)}) d,
+           ${f}cancel(messages, queues, ${NOW})
        ) end as result from (select `,
       JSON.stringify({ ...filter, store, now: now() }),
       '::text::jsonb as input) request',
@@ -105,9 +111,9 @@ export class PostgresWrites implements Joined {
     return result;
   }
 
-  async complete({ token: claim, ...outcome }: Outcome): Promise<boolean> {
-    const { s, id: store, now } = this.#site;
-    const request = JSON.stringify({ ...outcome, claim, store, now: now() });
-    return refuseForeign(await this.#tx.call(`select ${s}.complete(`, request, '::text) as result')) === 'true';
+  async complete(outcome: Outcome): Promise<boolean> {
+    const { f, id: store, now } = this.#site;
+    const request = JSON.stringify({ ...outcome, store, now: now() });
+    return refuseForeign(await this.#tx.call(`select ${f}complete(`, request, '::text) as result')) === 'true';
   }
 }

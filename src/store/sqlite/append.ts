@@ -1,82 +1,108 @@
 import type { NewMessage, Publication, Stored } from '../records.js';
-import { cancel } from './finish.js';
-import type { Session } from './session.js';
+import { READY, TIMER } from '../stages.js';
+import type { Change } from './change.js';
 
 /** The id of the message that already holds this one's idempotency key. Otherwise this one takes the key. */
 function firstId(
-  db: Session,
-  { scope, window }: NonNullable<NewMessage['once']>,
+  { db, now }: Change,
+  { scope, window }: NonNullable<NewMessage['idempotency']>,
   id: bigint,
-  now: number,
 ): string | undefined {
-  const first = db.value<string>(
-    'select cast(message as text) from $scopes where scope = ? and expires > ?',
-    scope,
-    now,
-  );
-  if (first === undefined) db.run('insert or replace into $scopes values (?, ?, ?)', scope, id, now + window);
+  const sql = 'select cast(message_id as text) from $publish_keys where scope = ? and expires_at > ?';
+  const first = db.value<string>(sql, scope, now);
+  if (first === undefined)
+    db.run(
+      'insert or replace into $publish_keys (scope, message_id, expires_at) values (?, ?, ?)',
+      scope,
+      id,
+      now + window,
+    );
   return first;
 }
 
-function insert(db: Session, m: NewMessage, id: bigint, now: number): void {
+function insert({ db, now }: Change, m: NewMessage, id: bigint, group: number | null): void {
   const base = m.at ?? now;
   const queues = `[${m.deliveries.map(({ queue }) => queue)}]`;
-  const expires = m.life === null ? null : base + m.life;
-  db.statement('insert into $messages values (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)').run(
-    ...[
-      id,
-      now,
-      base + m.wait,
-      expires,
-      m.rank,
-      m.replaces ? 1 : 0,
-      queues,
-      m.topic,
-      m.tenant,
-      m.key,
-      m.headers,
-      m.json,
-    ],
+  const expires = m.expiresIn === null ? null : base + m.expiresIn;
+  db.statement(
+    `insert into $messages (id, published_at, due_at, expires_at, priority_rank, replaces, queue_ids, topic, tenant, key, headers, data)
+     values (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
+  ).run(
+    id,
+    now,
+    base + m.dueIn,
+    expires,
+    m.rank,
+    m.replaces ? 1 : 0,
+    queues,
+    m.topic,
+    m.tenant,
+    m.key,
+    m.headers,
+    m.json,
   );
-  for (const { queue, wait, life, ordered, secret } of m.deliveries) {
+  for (const { queue, dueIn, expiresIn, ordered, secret } of m.deliveries) {
     // An ordered delivery starts as a timer even when it is due: promotion puts it in line.
-    const stage = base + wait <= now && !ordered ? 1 : 0;
+    const stage = base + dueIn <= now && !ordered ? READY : TIMER;
+    const deadline = expiresIn === null ? null : base + expiresIn;
     db.statement(
-      'insert into $deliveries (message, queue, tenant, key, rank, due, expires, stage, has_secret) values (?, ?, ?, ?, ?, ?, ?, ?, ?)',
-    ).run(id, queue, m.tenant, m.key, m.rank, base + wait, life === null ? null : base + life, stage, secret ? 1 : 0);
-    if (secret) db.shredding(() => db.run('insert into $secrets values (?, ?, ?)', id, queue, secret));
+      `insert into $deliveries (message_id, queue_id, tenant, key, priority_rank, due_at, expires_at, stage, has_secret, group_id)
+       values (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
+    ).run(id, queue, m.tenant, m.key, m.rank, base + dueIn, deadline, stage, secret ? 1 : 0, group);
+    if (secret)
+      db.shredding(() =>
+        db.run('insert into $secrets (message_id, queue_id, secret) values (?, ?, ?)', id, queue, secret),
+      );
   }
 }
 
-function cancelEarlier(db: Session, m: NewMessage, id: bigint, now: number): void {
-  cancel(
-    db,
-    `$deliveries d indexed by $by_key where key = @key and tenant = @tenant and message < @id and (
-       queue in (select value from json_each(@cancels)) or (select topic from $messages where id = message) = @replaced)`,
-    { key: m.key, tenant: m.tenant, id, cancels: `[${m.cancels}]`, replaced: m.replaces && m.topic },
-    now,
+/** Gives the number of waiting deliveries that it has ended. */
+function cancelEarlier(change: Change, m: NewMessage, id: bigint): number {
+  const earlier = `key = @key and tenant = @tenant and message_id < @id and (
+    queue_id in (select value from json_each(@cancels)) or (select topic from $messages where id = message_id) = @replaced)`;
+  const values = { key: m.key, tenant: m.tenant, id, cancels: `[${m.cancels}]`, replaced: m.replaces && m.topic };
+  change.db.run(
+    `update $ended_deliveries indexed by $ended_supersedable set superseded = 1 where state = 'dead' and not superseded and ${earlier}`,
+    values,
   );
+  return change.cancel(`$deliveries d indexed by $by_key where ${earlier}`, values).cancelled;
 }
 
 /** Stores messages, inside a transaction. */
-export function append(db: Session, { version, messages }: Publication): Stored | 'stale' {
+export function append(change: Change, { version, messages, hasDigests, whenEnded }: Publication): Stored | 'stale' {
+  const { db } = change;
   // A write comes first, since a deferred transaction that has only read cannot wait for the lock.
   const last = db.value<string>(
-    'update $catalog set last_message = last_message + cast(? as integer) where version <= ? returning cast(last_message as text)',
+    `update $store set last_message_id = last_message_id + cast(? as integer) where catalog_version <= ?
+     returning cast(last_message_id as text)`,
     ...[messages.length, version],
   );
   if (last === undefined) return 'stale';
-  const now = db.now();
-  const stored: Stored = { ids: [], duplicates: [] };
+  const insertGroup =
+    'insert into $message_groups (remaining, topic, tenant, key, data) values (0, @topic, @tenant, @key, @json) returning id';
+  const group = whenEnded && db.value<number>(insertGroup, whenEnded)!;
+  const stored: Stored = { ids: [], duplicates: [], cancelled: null };
   let id = BigInt(last) - BigInt(messages.length);
+  let deliveries = 0;
   for (const message of messages) {
     id++;
-    const first = message.once ? firstId(db, message.once, id, now) : undefined;
+    const first = message.idempotency ? firstId(change, message.idempotency, id) : undefined;
     if (first !== undefined) stored.duplicates.push(stored.ids.length);
     stored.ids.push(first ?? String(id));
     if (first !== undefined) continue;
-    if (message.replaces || message.cancels.length > 0) cancelEarlier(db, message, id, now);
-    insert(db, message, id, now);
+    const cancelled = message.replaces || message.cancels.length > 0 ? cancelEarlier(change, message, id) : 0;
+    if (cancelled > 0) stored.cancelled = Object.assign(stored.cancelled ?? {}, { [String(id)]: cancelled });
+    insert(change, message, id, group);
+    deliveries += message.deliveries.length;
+    // A digest may fill up before any of its timers falls due.
+    for (const { queue, ordered } of hasDigests ? message.deliveries : [])
+      if (ordered) change.keys.push([queue, message.tenant, message.key!]);
   }
+  if (group === null) return stored;
+  // A list whose messages are all repeats is itself a repeat, and its first time has a group already.
+  if (messages.length > 0 && stored.duplicates.length === messages.length)
+    db.run('delete from $message_groups where id = ?', group);
+  db.run('update $message_groups set remaining = remaining + ? where id = ?', deliveries, group);
+  change.groups.add(group);
   return stored;
 }

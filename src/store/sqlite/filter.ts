@@ -4,7 +4,7 @@ import type { Filter } from '../reports.js';
 /** Without statistics, the planner has to be told which index suits a filter. */
 function indexFor(source: Source, { message, key, states }: Filter): [index: string, condition: string] | undefined {
   if (message !== undefined || key !== undefined || states?.length !== 1) return undefined;
-  if (source === 'ended' && states[0] === 'dead') return ['$ended_dead', `d.state = 'dead'`];
+  if (source === 'ended_deliveries' && states[0] === 'dead') return ['$ended_dead', `d.state = 'dead'`];
   return source === 'deliveries' && states[0] === 'running' ? ['$running', 'true'] : undefined;
 }
 
@@ -12,7 +12,7 @@ function indexFor(source: Source, { message, key, states }: Filter): [index: str
 export function startsAtMessages(source: Source, filter: Filter): boolean {
   const narrows =
     (filter.tenant ?? filter.topic) !== undefined && filter.message === undefined && !indexFor(source, filter);
-  return source === 'ended' && (filter.key !== undefined || narrows);
+  return source === 'ended_deliveries' && (filter.key !== undefined || narrows);
 }
 
 /** The tables and conditions that give the filter's deliveries as `d`. The filter itself supplies the named values. */
@@ -25,5 +25,5 @@ export function matching(source: Source, filter: Filter): string {
   const tables = startsAtMessages(source, filter)
     ? `$messages m ${by ? `indexed by $messages_by_${by}` : ''} cross join ${deliveries}`
     : `${deliveries} cross join $messages m`;
-  return `${tables} where m.id = d.message and ${where}`;
+  return `${tables} where m.id = d.message_id and ${where}`;
 }

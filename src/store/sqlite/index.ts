@@ -4,17 +4,18 @@ import type { Eventually } from '../../eventually.js';
 import { clearInterval, setImmediate, setInterval } from '../../timers.js';
 import type { CatalogChanges, Publication, Stored, Wake } from '../records.js';
 import type { Cancelled, Filter } from '../reports.js';
-import type { AdminStore, Joined, Store, StoreOptions, WorkStore } from '../store.js';
+import type { AdminStore, Joined, ProcessStore, Store, StoreOptions, TenantStore, WorkStore } from '../store.js';
 import { CANCELLED, POLL_NOW } from '../wakes.js';
 import { sqliteAdmin } from './admin.js';
-import { append } from './append.js';
+import { readCatalog } from './catalog.js';
 import { Connection, explain } from './connection.js';
 import { fileOf, isSameCopy, openHandle } from './driver.js';
 import { migrate } from './migrate.js';
+import { sqliteProcesses } from './processes.js';
 import { type Handle, Session } from './session.js';
-import { complete } from './settle.js';
+import { sqliteTenants } from './tenants.js';
 import { sqliteWork } from './work.js';
-import { cancelMatching, readCatalog } from './writes.js';
+import { cancel, complete, publish } from './writes.js';
 
 /** How often to ask whether another connection has committed. The question reads no table. */
 const WATCH_EVERY = 10;
@@ -26,12 +27,15 @@ function refuse(reason: string): never {
 class SqliteStore implements Store {
   readonly work: WorkStore;
   readonly admin: AdminStore;
+  readonly tenants: TenantStore;
+  readonly processes: ProcessStore;
   readonly #own: Session;
   readonly #connection: Connection;
   readonly #options: StoreOptions;
   readonly #given: SqliteDatabase | undefined;
   readonly #joined = new WeakMap<object, Joined>();
   readonly #listeners = new Set<(wake: Wake) => void>();
+  #remoteListeners = 0;
   #watch: NodeJS.Timeout | undefined;
   #seenVersion: unknown;
 
@@ -42,6 +46,8 @@ class SqliteStore implements Store {
     this.#options = options;
     this.work = sqliteWork(connection);
     this.admin = sqliteAdmin(connection);
+    this.tenants = sqliteTenants(connection);
+    this.processes = sqliteProcesses(connection);
   }
 
   catalog(since: number): Promise<CatalogChanges> {
@@ -49,13 +55,13 @@ class SqliteStore implements Store {
   }
 
   async publish(publication: Publication, wake: Wake): Promise<Stored | 'stale'> {
-    const stored = await this.#connection.write((db) => append(db, publication));
+    const stored = await this.#connection.write((db) => publish(db, publication));
     if (stored !== 'stale') this.announce(wake);
     return stored;
   }
 
   async cancel(filter: Filter): Promise<Cancelled> {
-    const result = await this.#connection.write((db) => cancelMatching(db, filter));
+    const result = await this.#connection.write((db) => cancel(db, filter));
     this.announce(result.running > 0 ? CANCELLED : POLL_NOW);
     return result;
   }
@@ -81,12 +87,13 @@ class SqliteStore implements Store {
     for (const listener of this.#listeners) listener(wake);
   }
 
-  listen(listener: (wake: Wake) => void): () => void {
+  listen(listener: (wake: Wake) => void, { local } = { local: false }): () => void {
     this.#listeners.add(listener);
+    if (local) return () => this.#listeners.delete(listener);
+    this.#remoteListeners++;
     if (!this.#own.handle.memory) this.#watch ??= setInterval(() => this.#noticeCommits(), WATCH_EVERY).unref();
     return () => {
-      this.#listeners.delete(listener);
-      if (this.#listeners.size > 0) return;
+      if (!this.#listeners.delete(listener) || --this.#remoteListeners > 0) return;
       clearInterval(this.#watch);
       this.#watch = undefined;
     };
@@ -134,8 +141,8 @@ class SqliteStore implements Store {
     };
     return {
       catalog: (since) => readCatalog(db, since),
-      publish: (publication, wake) => write(wake, () => append(db, publication)),
-      cancel: (filter) => write(CANCELLED, () => db.shredding(() => cancelMatching(db, filter))),
+      publish: (publication, wake) => write(wake, () => publish(db, publication)),
+      cancel: (filter) => write(CANCELLED, () => db.shredding(() => cancel(db, filter))),
       complete: (outcome) => write(POLL_NOW, () => db.shredding(() => complete(db, outcome))),
     };
   }

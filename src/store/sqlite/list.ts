@@ -1,31 +1,42 @@
 import type { Source } from '../conditions.js';
-import type { Filter, Listed, Page } from '../reports.js';
+import { type Filter, type Listed, type ListedPage, PAGE_BYTES, type Page } from '../reports.js';
 import { matching, startsAtMessages } from './filter.js';
 import type { Session } from './session.js';
 
 const COLUMNS: Record<Source, string> = {
-  deliveries: `iif(d.claim is null, 'waiting', 'running') as state, null as ended_at, d.has_secret as had_secret, null as note`,
-  ended: 'd.state, d.ended_at, d.had_secret, d.note',
+  deliveries: `iif(d.claim_token is null, 'waiting', 'running') as state, null as endedAt, d.has_secret as hadSecret, null as note`,
+  ended_deliveries: 'd.state, d.ended_at as endedAt, d.had_secret as hadSecret, d.note',
 };
-const SOURCES: Source[] = ['deliveries', 'ended'];
+const SOURCES = Object.keys(COLUMNS) as Source[];
 
-export function list(db: Session, filter: Filter, { after, newestFirst, limit }: Page): Listed[] {
+export function list(db: Session, filter: Filter, { after, newestFirst, limit }: Page): ListedPage {
   const [direction, beyond] = newestFirst ? ['desc', '<'] : ['asc', '>'];
-  const orderBy = (id: string): string => `order by ${id} ${direction}, d.queue ${direction} limit @limit`;
-  const order = orderBy('d.message');
+  const orderBy = (id: string): string => `order by ${id} ${direction}, d.queue_id ${direction} limit @limit`;
   const pages = SOURCES.map((source) => {
-    const id = startsAtMessages(source, filter) ? 'm.id' : 'd.message';
-    const resume = after ? `and (${id}, d.queue) ${beyond} (@afterMessage, @afterQueue)` : '';
-    return `select * from (select d.message, d.queue, d.due, d.expires, d.attempts, d.trail, ${COLUMNS[source]}
-      from ${matching(source, filter)} ${resume} ${orderBy(id)})`;
+    const id = startsAtMessages(source, filter) ? 'm.id' : 'd.message_id';
+    const resume = after ? `and (${id}, d.queue_id) ${beyond} (@afterMessage, @afterQueue)` : '';
+    return `select * from (select d.message_id, d.queue_id, '${source}' as source from ${matching(source, filter)} ${resume} ${orderBy(id)})`;
   });
-  const rows = db.rows<Listed>(
-    `select cast(d.message as text) as message, d.queue, d.state, m.topic, m.tenant, m.key, m.headers, m.data as json, m.rank,
-       m.published_at as publishedAt, d.due, d.expires, d.ended_at as endedAt, d.attempts, d.trail, d.note, d.had_secret as hadSecret
-     from (select * from (${pages.join(' union all ')}) d ${order}) d cross join $messages m on m.id = d.message ${order}`,
-    { ...filter, limit, afterMessage: after?.message, afterQueue: after?.queue },
+  const found = db.tuples<[message: string, queue: number, Source]>(
+    `select cast(message_id as text), queue_id, source from (${pages.join(' union all ')}) d ${orderBy('d.message_id')}`,
+    { ...filter, limit: limit + 1, afterMessage: after?.message, afterQueue: after?.queue },
   );
-  return rows.map((row) => ({ ...row, hadSecret: Boolean(row.hadSecret) }));
+  // Each row is read by itself, so that payloads past the page's end are never read.
+  const rows: Listed[] = [];
+  let room = PAGE_BYTES;
+  for (const [message, queue, source] of found) {
+    if (rows.length === limit || room <= 0) return { rows, more: true };
+    const [row] = db.rows<Listed>(
+      `select @message as message, d.queue_id as queue, m.topic, m.tenant, m.key, m.headers, m.data as json, m.priority_rank as rank,
+         m.published_at as publishedAt, d.due_at as due, d.expires_at as expires, d.attempts, d.attempt_log as attemptLog, ${COLUMNS[source]}
+       from $${source} d cross join $messages m on m.id = d.message_id where d.message_id = @message and d.queue_id = @queue`,
+      { message, queue },
+    );
+    if (!row) continue;
+    rows.push({ ...row, hadSecret: Boolean(row.hadSecret) });
+    room -= row.json.length + (row.headers?.length ?? 0) + (row.attemptLog?.length ?? 0);
+  }
+  return { rows, more: false };
 }
 
 export function count(db: Session, filter: Filter, cap: number): number {

@@ -1,13 +1,19 @@
-import type { LaneRef, Polled, Survey } from '../records.js';
-import { elect, type Key } from './finish.js';
+import type { LaneScan, Polled } from '../claims.js';
+import type { LaneRef } from '../records.js';
+import { PARKED, READY, SUSPECT, TIMER } from '../stages.js';
+import { Change } from './change.js';
+import { followUp } from './follow-up.js';
+import { queuesWith, READY_ROWS } from './indexes.js';
+import { type Key, lanesOf } from './keys.js';
 import type { Session } from './session.js';
+import { laneSettings } from './tenants.js';
 
 const BATCH = 1000;
 /** No tenant is this long, so all sort below it. */
 const TOP = '\u{10ffff}'.repeat(63);
 
-const DUE_TIMERS =
-  'select message, queue, tenant, due from $deliveries indexed by $timers where stage = 0 and due <= @dueBy';
+const TIMERS = `from $deliveries indexed by $timers where stage = ${TIMER}`;
+const DUE_TIMERS = `select message_id, queue_id, tenant, due_at ${TIMERS} and due_at <= @dueBy`;
 
 export function hasDueTimers(db: Session): boolean {
   return db.value(`${DUE_TIMERS} limit 1`, { dueBy: db.dueBy(db.now()) }) !== undefined;
@@ -15,37 +21,32 @@ export function hasDueTimers(db: Session): boolean {
 
 /** Promotes the oldest due timers. Behind a flood it also takes the newest of other lanes, so that they stay on time. */
 export function promote(db: Session): LaneRef[] {
-  const now = db.now();
-  const moved = db.tuples<[...Key, stage: number]>(
-    `with oldest as materialized (${DUE_TIMERS} order by due limit ${BATCH}),
-       newest as (${DUE_TIMERS} and (select count(*) from oldest) = ${BATCH} order by due desc limit 200)
-     update $deliveries set stage = iif(key is not null and not head and (select ordered from $queues where id = queue), 2, 1)
-     where (message, queue) in (
-       select message, queue from (
-         select * from oldest union all select * from newest where (queue, tenant) not in (select queue, tenant from oldest)))
-     returning queue, tenant, key, stage`,
-    { dueBy: db.dueBy(now) },
+  const change = new Change(db);
+  const moved = db.tuples<[...Key, stage: number, holdsKey: number]>(
+    `with oldest as materialized (${DUE_TIMERS} order by due_at limit ${BATCH}),
+       newest as (${DUE_TIMERS} and (select count(*) from oldest) = ${BATCH} order by due_at desc limit 200)
+     update $deliveries
+     set stage = iif(key is not null and not holds_key and (select ordered from $queues where id = queue_id), ${PARKED}, ${READY})
+     where (message_id, queue_id) in (
+       select message_id, queue_id from (
+         select * from oldest union all select * from newest where (queue_id, tenant) not in (select queue_id, tenant from oldest)))
+     returning queue_id, tenant, key, stage, holds_key`,
+    { dueBy: db.dueBy(change.now) },
   );
-  const lanes = new Map<string, LaneRef>();
-  const parked: Key[] = [];
-  for (const [queue, tenant, key, stage] of moved) {
-    if (stage === 1) lanes.set(`${queue} ${tenant}`, [queue, tenant]);
-    else parked.push([queue, tenant, key]);
-  }
-  return [...lanes.values(), ...elect(db, parked, now)];
+  for (const [queue, tenant, key, stage, holdsKey] of moved)
+    if (stage === PARKED || holdsKey) change.keys.push([queue, tenant, key]);
+  return lanesOf([...moved.filter(([, , , stage]) => stage === READY), ...followUp(change)]);
 }
 
 /** Skips from lane to lane, so the cost does not depend on how much each holds. */
-function survey(db: Session, { queues, cursors, page }: Survey): Polled['surveyed'] {
-  const ready = 'from $deliveries indexed by $ready where stage = 1 and claim is null';
+function scanLanes(db: Session, { queues, cursors, page }: LaneScan): [queue: number, tenant: string, due: number][] {
   const served = new Set(queues);
-  const found: Polled['surveyed'] = [];
-  const below = (queue: number): number | undefined => db.value(`select max(queue) ${ready} and queue < ?`, queue);
-  for (let queue = below(2 ** 31); queue !== undefined; queue = below(queue)) {
+  const found: [number, string, number][] = [];
+  const sql = `select queue_id, tenant, due_at from ${READY_ROWS} and queue_id = ? and tenant < ? order by tenant desc limit 1`;
+  for (const queue of queuesWith(db, READY_ROWS)) {
     let tenant = cursors[queue] ?? TOP;
     for (let n = 0; n < page && served.has(queue); n++) {
-      const sql = `select queue, tenant, due ${ready} and queue = ? and tenant < ? order by tenant desc limit 1`;
-      const [lane] = db.tuples<Polled['surveyed'][number]>(sql, queue, tenant);
+      const [lane] = db.tuples<[number, string, number]>(sql, queue, tenant);
       if (!lane) break;
       found.push(lane);
       tenant = lane[1];
@@ -54,28 +55,49 @@ function survey(db: Session, { queues, cursors, page }: Survey): Polled['surveye
   return found;
 }
 
-/** The part of a poll that needs no write lock. */
-export function look(db: Session, request: Survey | null): Omit<Polled, 'promoted'> {
-  const now = db.now();
-  const [[version, nextDue, nextDeadline, overdue]] = db.tuples(
-    `select (select version from $catalog), (select min(due) from $deliveries indexed by $timers where stage = 0),
-       (select min(expires) from $deliveries indexed by $deadlines where expires > @now),
-       exists (select 1 from $claims where until < @realNow)
-         or exists (select 1 from $deliveries indexed by $deadlines where expires <= @now and claim is null)`,
-    { now, realNow: db.realNow() },
-  ) as [[number, number | null, number | null, number]];
-  const nextIn = Math.min(
-    (nextDue ?? Number.POSITIVE_INFINITY) - db.dueBy(now),
-    (nextDeadline ?? Number.POSITIVE_INFINITY) - now,
+function findLanes(db: Session, scan: LaneScan, now: number): Pick<Polled, 'scanned' | 'suspects'> {
+  const served = new Set(scan.queues);
+  const scanned = scanLanes(db, scan);
+  const suspects = db
+    .tuples<Polled['suspects'][number]>(
+      `select distinct queue_id, tenant, suspicion from $deliveries indexed by $suspects
+       where stage = ${SUSPECT} and claim_token is null order by suspicion`,
+    )
+    .filter(([queue]) => served.has(queue));
+  const lanes = [...scanned, ...suspects].map(([queue, tenant]) => ({ queue, tenant }));
+  const held = new Set(
+    laneSettings(db, lanes, now).flatMap(({ queue, tenant, held }) => (held ? `${queue} ${tenant}` : [])),
   );
+  if (held.size === 0) return { scanned, suspects };
+  return {
+    scanned: scanned.map(([queue, tenant, due]) => [queue, tenant, held.has(`${queue} ${tenant}`) ? null : due]),
+    suspects: suspects.filter(([queue, tenant]) => !held.has(`${queue} ${tenant}`)),
+  };
+}
+
+/** The part of a poll that needs no write lock. */
+export function look(db: Session, scan: LaneScan | null): Omit<Polled, 'promoted'> {
+  const now = db.now();
+  const [[catalogVersion, tenantsVersion, nextIn, overdue, schedulesDue]] = db.tuples(
+    `select catalog_version, tenants_version,
+       (select min(wait) from (
+         select min(due_at) - @dueBy as wait ${TIMERS}
+         union all select min(expires_at) - @now from $deliveries indexed by $deadlines where expires_at > @now
+         union all select min(expires_at) - @now from $lane_throttles where expires_at > @now
+         union all select min(next_at) - @now from $schedules where next_at > @now)),
+       exists (select 1 from $claims where expires_at < @realNow)
+         or exists (select 1 from $deliveries indexed by $deadlines where expires_at <= @now and claim_token is null),
+       exists (select 1 from $schedules where next_at <= @now)
+     from $store`,
+    { now, dueBy: db.dueBy(now), realNow: db.realNow() },
+  ) as [[number, number, number | null, number, number]];
   return {
     now,
-    version,
-    surveyed: request ? survey(db, request) : [],
-    suspects: db.tuples<LaneRef>(
-      'select queue, min(tenant) from $deliveries indexed by $suspects where stage = 3 and claim is null group by queue',
-    ),
-    nextIn: Number.isFinite(nextIn) ? Math.max(0, nextIn) : null,
+    catalogVersion,
+    tenantsVersion,
+    ...(scan ? findLanes(db, scan, now) : { scanned: [], suspects: [] }),
+    nextIn: nextIn === null ? null : Math.max(0, nextIn),
     overdue: overdue === 1,
+    schedulesDue: schedulesDue === 1,
   };
 }

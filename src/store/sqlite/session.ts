@@ -8,12 +8,12 @@ export class Session {
   readonly handle: Handle;
   /** Set when a secret has been deleted, until the write-ahead log has been emptied of it. */
   erased = false;
-  readonly #options: StoreOptions;
+  readonly options: StoreOptions;
   readonly #statements = new Map<string, BetterSqlite3.Statement>();
 
   constructor(handle: Handle, options: StoreOptions) {
     this.handle = handle;
-    this.#options = options;
+    this.options = options;
   }
 
   realNow(): number {
@@ -21,18 +21,18 @@ export class Session {
   }
 
   now(): number {
-    return this.#options.now() ?? this.realNow();
+    return this.options.now() ?? this.realNow();
   }
 
   /** The latest due time that has surely come: the real clock is rounded down, so a timer waits out its millisecond. */
   dueBy(now: number): number {
-    return this.#options.now() === null ? now - 1 : now;
+    return this.options.now() === null ? now - 1 : now;
   }
 
   statement(sql: string): BetterSqlite3.Statement {
     let statement = this.#statements.get(sql);
     if (!statement) {
-      statement = this.handle.prepare(sql.replaceAll('$', `${this.#options.schema}_`)).safeIntegers(false);
+      statement = this.handle.prepare(sql.replaceAll('$', `${this.options.schema}_`)).safeIntegers(false);
       this.#statements.set(sql, statement);
     }
     return statement;

@@ -1,101 +1,104 @@
-import type { Hold, Outcome, Row, Settled, Settlement, Snag } from '../records.js';
+import { withoutProgress } from '../../policy/attempt-log.js';
+import type { ClaimRef, Conflict, DeliveryRow, Outcome, Settled, Settlement } from '../claims.js';
+import { IN_DIGEST, READY, SUSPECT, TIMER } from '../stages.js';
 import { append } from './append.js';
-import { VACANT } from './claim.js';
-import { elect, finish, historyOnly, type Key, remove } from './finish.js';
+import { Change } from './change.js';
+import { followUp } from './follow-up.js';
+import type { Key } from './keys.js';
+import { IS_EMPTY } from './leases.js';
 import type { Session } from './session.js';
 
 // The plus signs keep the planner on the primary key.
 const HELD =
-  'message in (select value from json_each(@messages)) and +queue = @queue and +claim = cast(@token as integer)';
+  'message_id in (select value from json_each(@messages)) and +queue_id = @queue and +claim_token = cast(@token as integer)';
+
+/** Whether a delivery has been cancelled and the key that it has, or nothing if the claim does not hold it. */
+function heldBy(
+  db: Session,
+  { message, queue, token }: ClaimRef,
+): [cancelled: number, inDigest: number, ...Key] | undefined {
+  return db.tuples<[number, number, ...Key]>(
+    `select cancel_requested, digest_id is not null, queue_id, tenant, key from $deliveries
+     where message_id = ? and queue_id = ? and claim_token is ?`,
+    ...[message, queue, token],
+  )[0];
+}
 
 /** Gives the positions of those that their claims no longer held. */
-function settleClean(db: Session, clean: Row[], now: number, freed: Key[]): number[] {
+function settleSuccesses(change: Change, successes: DeliveryRow[]): number[] {
+  const { db, now } = change;
   const lost: number[] = [];
-  for (let start = 0, end = 0; start < clean.length; start = end) {
-    const { token, queue } = clean[start]!;
-    while (clean[end]?.token === token && clean[end]?.queue === queue) end++;
-    const run = clean.slice(start, end);
+  for (let start = 0, end = 0; start < successes.length; start = end) {
+    const { token, queue } = successes[start]!;
+    while (successes[end]?.token === token && successes[end]?.queue === queue) end++;
+    const run = successes.slice(start, end);
     const values = { messages: `[${run.map(({ message }) => message)}]`, queue, token, now };
     const written = db.run(
-      `insert into $ended select message, queue, 'delivered', due, null, @now, null, 1, has_secret, null, null from $deliveries where ${HELD}`,
+      `insert into $ended_deliveries (message_id, queue_id, state, due_at, ended_at, attempts, had_secret)
+       select message_id, queue_id, 'delivered', due_at, @now, 1, has_secret from $deliveries where ${HELD}`,
       values,
     );
-    if (written < run.length)
-      lost.push(...run.flatMap((hold, n) => (cancelledFlag(db, hold) === undefined ? [start + n] : [])));
-    if (run.some(({ head, secret }) => head || secret !== null)) remove(db, HELD, values, freed);
+    if (written < run.length) lost.push(...run.flatMap((ref, n) => (heldBy(db, ref) ? [] : [start + n])));
+    if (run.some((row) => row.holdsKey || row.inGroup || (row.secret ?? row.digest) !== null))
+      change.remove(HELD, values, 'delivered');
     else db.run(`delete from $deliveries where ${HELD}`, values);
   }
   return lost;
 }
 
-/** Whether a delivery has been cancelled, or nothing if the claim does not hold it. */
-function cancelledFlag(db: Session, { message, queue, token }: Hold): number | undefined {
-  return db.value(
-    'select cancelled from $deliveries where message = ? and queue = ? and claim is ?',
-    message,
-    queue,
-    token,
-  );
-}
-
-function apply(db: Session, outcome: Outcome, now: number, freed: Key[]): Snag | undefined {
-  const { message, queue, token, state, wait, attempts, trail } = outcome;
-  const cancelled = cancelledFlag(db, outcome);
-  if (cancelled === undefined) {
-    const ours = db.value('select 1 from $ended where message = ? and queue = ? and claim = ?', message, queue, token);
-    return ours ? 'completed' : 'lost';
+function apply(change: Change, outcome: Outcome): Conflict | undefined {
+  const { db, now } = change;
+  const { message, queue, token, state, wait, throttle, suspicion, attempts, attemptLog } = outcome;
+  const held = heldBy(db, outcome);
+  if (!held) {
+    const sql = 'select 1 from $ended_deliveries where message_id = ? and queue_id = ? and claim_token = ?';
+    return db.value(sql, message, queue, token) ? 'completed' : 'lost';
+  }
+  const [cancelled, inDigest, ...key] = held;
+  if (throttle !== null) {
+    db.run(
+      `insert into $lane_throttles (queue_id, tenant, expires_at) values (?, ?, ?)
+       on conflict do update set expires_at = max(expires_at, excluded.expires_at)`,
+      ...[queue, key[1], now + throttle],
+    );
   }
   if (cancelled && state !== 'delivered') {
-    finish(db, { ...outcome, state: 'cancelled', trail: historyOnly(trail), token: null }, now, freed);
+    change.finish({ ...outcome, state: 'cancelled', attemptLog: withoutProgress(attemptLog), token: null });
     return 'cancelled';
   }
-  if (state !== 'waiting') return void finish(db, { ...outcome, token: null }, now, freed);
-  db.run(
-    `update $deliveries set claim = null, attempts = @attempts, started = started or trail is not @trail, trail = @trail,
-       due = coalesce(@due, due), stage = @stage where message = @message and queue = @queue`,
-    {
-      message,
-      queue,
-      attempts,
-      trail,
-      due: wait === null ? null : now + wait,
-      stage: outcome.suspect ? 3 : wait ? 0 : 1,
-    },
+  if (state !== 'waiting') return void change.finish({ ...outcome, state, token: null });
+  // A digest's members all wait alike until the last is back, and the election then starts the digest again.
+  const stage = inDigest ? IN_DIGEST : suspicion > 0 ? SUSPECT : wait ? TIMER : READY;
+  const holdsKey = db.value<number>(
+    `update $deliveries set claim_token = null, attempts = @attempts, has_started = has_started or attempt_log is not @attemptLog,
+       attempt_log = @attemptLog, due_at = coalesce(@due, due_at), stage = @stage, suspicion = nullif(@suspicion, 0),
+       holds_key = holds_key and digest_id is null
+     where message_id = @message and queue_id = @queue returning holds_key`,
+    { message, queue, attempts, attemptLog, suspicion, stage, due: wait === null ? null : now + wait },
   );
+  if (holdsKey || inDigest) change.keys.push(key);
   return undefined;
 }
 
-export function settle(db: Session, { clean, notes, outcomes, letters, close, vacate }: Settlement): Settled | 'stale' {
-  if (letters && db.value<number>('select version from $catalog')! > letters.version) return 'stale';
-  const now = db.now();
-  const freed: Key[] = [];
-  const snags: Settled['snags'] = settleClean(db, clean, now, freed).map((position) => [position, 'lost']);
-  const gone = new Set(snags.map(([position]) => position));
+export function settle(db: Session, settlement: Settlement): Settled | 'stale' {
+  const { successes, notes, outcomes, deadLetters, close, closeIfEmpty } = settlement;
+  if (deadLetters && db.value<number>('select catalog_version from $store')! > deadLetters.version) return 'stale';
+  const change = new Change(db);
+  const conflicts: Settled['conflicts'] = settleSuccesses(change, successes).map((position) => [position, 'lost']);
+  const gone = new Set(conflicts.map(([position]) => position));
   notes?.forEach((note, n) => {
-    const { message, queue } = clean[n]!;
+    const { message, queue } = successes[n]!;
     if (note !== null && !gone.has(n))
-      db.run('update $ended set note = ? where message = ? and queue = ?', note, message, queue);
+      db.run('update $ended_deliveries set note = ? where message_id = ? and queue_id = ?', note, message, queue);
   });
   const applied = outcomes.map((outcome, n) => {
-    const snag = apply(db, outcome, now, freed);
-    if (snag) snags.push([clean.length + n, snag]);
-    return !snag;
+    const conflict = apply(change, outcome);
+    if (conflict) conflicts.push([successes.length + n, conflict]);
+    return !conflict;
   });
-  if (letters) append(db, { ...letters, messages: letters.messages.filter((_, n) => applied[n]) });
-  if (close.length > 0) db.run('delete from $claims where token in (select value from json_each(?))', `[${close}]`);
-  if (vacate.length > 0)
-    db.run(`delete from $claims where token in (select value from json_each(?)) and ${VACANT}`, `[${vacate}]`);
-  return { snags, ready: elect(db, freed, now) };
-}
-
-/** Ends a delivery in its handler's transaction. */
-export function complete(db: Session, outcome: Outcome): boolean {
-  // A write comes first, since a deferred transaction that has only read cannot wait for the lock.
-  const sql = 'update $deliveries set attempts = attempts where message = ? and queue = ? and claim = ?';
-  if (db.run(sql, outcome.message, outcome.queue, outcome.token) === 0) return false;
-  const now = db.now();
-  const freed: Key[] = [];
-  finish(db, outcome, now, freed);
-  elect(db, freed, now);
-  return true;
+  if (deadLetters) append(change, { ...deadLetters, messages: deadLetters.messages.filter((_, n) => applied[n]) });
+  const closing = 'delete from $claims where token in (select value from json_each(?))';
+  if (close.length > 0) db.run(closing, `[${close}]`);
+  if (closeIfEmpty.length > 0) db.run(`${closing} and ${IS_EMPTY}`, `[${closeIfEmpty}]`);
+  return { conflicts, ready: followUp(change) };
 }

@@ -1,26 +1,28 @@
-import type { Backlog, Presence, Tally, Unrouted, Upcoming } from '../reports.js';
-import { SILENCE } from '../reports.js';
+import type { Backlog, QueueCounts, StoredWorker, Unrouted, Upcoming } from '../reports.js';
+import { SECRETS_SAMPLED, SILENCE } from '../reports.js';
+import { PARKED, READY, TIMER } from '../stages.js';
+import { READY_ROWS, UNREADY_ROWS } from './indexes.js';
 import type { Session } from './session.js';
 
-const READY = 'from $deliveries indexed by $ready where stage = 1 and claim is null and queue = @queue';
-const UNREADY = 'from $deliveries indexed by $unready where stage <> 1 and queue = @queue';
+const FROM_READY = `from ${READY_ROWS} and queue_id = @queue`;
+const FROM_UNREADY = `from ${UNREADY_ROWS} and queue_id = @queue`;
 
 const ended = (state: string): string =>
-  `(select count(*) from (select 1 from $ended indexed by $ended_by_queue where queue = @queue and state = '${state}' limit @cap)) as ${state}`;
+  `(select count(*) from (select 1 from $ended_deliveries indexed by $ended_by_queue where queue_id = @queue and state = '${state}' limit @cap)) as ${state}`;
 
-export function tally(db: Session, queues: number[], cap: number): Tally[] {
+export function queueCounts(db: Session, queues: number[], cap: number): QueueCounts[] {
   const now = db.now();
-  const sql = 'select value from $workers, json_each(breakers) where seen_at > ?';
+  const sql = 'select value from $workers, json_each(open_breakers) where seen_at > ?';
   const open = new Set(db.tuples<[number]>(sql, db.realNow() - SILENCE).flat());
   return queues.map((queue) => {
-    const [counts] = db.rows<Tally>(
-      `select ready.count + unready.count - claimed.suspects as waiting, claimed.count as running,
+    const [counts] = db.rows<QueueCounts>(
+      `select ready.count + unready.count - claimed.unready as waiting, claimed.count as running,
          ${['delivered', 'dead', 'expired', 'cancelled'].map(ended)},
          @now - min(coalesce(ready.oldest, unready.oldest), coalesce(unready.oldest, ready.oldest)) as oldestDueAge
-       from (select count(*) as count, min(due) as oldest from (select due ${READY} limit @cap)) ready,
-         (select count(*) as count, min(due) filter (where due <= @now) as oldest from (select due ${UNREADY} limit @cap)) unready,
-         (select count(*) as count, count(*) filter (where stage = 3) as suspects from $deliveries indexed by $running
-          where claim is not null and queue = @queue) claimed`,
+       from (select count(*) as count, min(due) as oldest from (select due_at as due ${FROM_READY} limit @cap)) ready,
+         (select count(*) as count, min(due) filter (where due <= @now) as oldest from (select due_at as due ${FROM_UNREADY} limit @cap)) unready,
+         (select count(*) as count, count(*) filter (where stage <> ${READY}) as unready from $deliveries indexed by $running
+          where claim_token is not null and queue_id = @queue) claimed`,
       { queue, cap, now },
     );
     return { ...counts!, queue, breakerOpen: open.has(queue) };
@@ -29,8 +31,8 @@ export function tally(db: Session, queues: number[], cap: number): Tally[] {
 
 export function backlogs(db: Session, queues: number[], cap: number, limit: number): Backlog[] {
   const sql = `select queue, tenant, count(*) as due from (
-    select * from (select queue, tenant ${READY} limit @cap) union all
-    select * from (select queue, tenant ${UNREADY} and stage in (0, 2) and due <= @now limit @cap))
+    select * from (select queue_id as queue, tenant ${FROM_READY} limit @cap) union all
+    select * from (select queue_id as queue, tenant ${FROM_UNREADY} and stage in (${TIMER}, ${PARKED}) and due_at <= @now limit @cap))
     group by tenant order by 3 desc limit @limit`;
   const all = queues.flatMap((queue) => db.rows<Backlog>(sql, { queue, cap, limit, now: db.now() }));
   return all.sort((a, b) => b.due - a.due).slice(0, limit);
@@ -39,20 +41,33 @@ export function backlogs(db: Session, queues: number[], cap: number, limit: numb
 export function upcoming(db: Session, queues: number[], cap: number, step: number, span: number): Upcoming[] {
   const now = db.now();
   const sql = `select queue, due - due % @step as at, count(*) as count from (
-    select queue, due ${UNREADY} and stage = 0 and due between @now and @now + @span order by due limit @cap) group by 2`;
+    select queue_id as queue, due_at as due ${FROM_UNREADY} and stage = ${TIMER} and due_at between @now and @now + @span order by due_at limit @cap) group by 2`;
   return queues.flatMap((queue) => db.rows<Upcoming>(sql, { queue, cap, step, span, now })).sort((a, b) => a.at - b.at);
 }
 
 export function unrouted(db: Session, cap: number): Unrouted[] {
   return db.rows(
     `select topic, count(*) as count from (
-       select topic from $messages indexed by $messages_unrouted where queues = '[]' order by published_at desc limit ?)
+       select topic from $messages indexed by $messages_unrouted where queue_ids = '[]' order by published_at desc limit ?)
      group by 1 order by 2 desc, 1 limit 100`,
     cap,
   );
 }
 
-export function workers(db: Session): Presence[] {
+export function workers(db: Session): StoredWorker[] {
   const sql = `select id, @now - seen_at as age, report from $workers where seen_at > @now - ${SILENCE} order by id`;
   return db.rows(sql, { now: db.realNow() });
+}
+
+export function inspect(db: Session, cap: number): { plainSecrets: number; oldestSnapshotAge: null } {
+  const sql = `select count(*) from (select 1 from $secrets where secret like '{%' limit ?)`;
+  return { plainSecrets: db.value<number>(sql, cap)!, oldestSnapshotAge: null };
+}
+
+export function secretKeyIds(db: Session, queues: number[]): [queue: number, keyId: string][] {
+  const sample = (rows: string): string =>
+    `select * from (select message_id, queue_id ${rows} limit ${SECRETS_SAMPLED})`;
+  const sql = `select distinct queue_id, substr(secret, 1, instr(secret, '.') - 1) from $secrets
+    where (message_id, queue_id) in (${sample(FROM_READY)} union all ${sample(FROM_UNREADY)}) and secret not like '{%'`;
+  return queues.flatMap((queue) => db.tuples<[number, string]>(sql, { queue }));
 }

@@ -1,22 +1,24 @@
 import type { WorkStore } from '../store.js';
-import { claim, gauge, held, renew } from './claim.js';
+import { claim, usage } from './claim.js';
 import type { Connection } from './connection.js';
+import { claimed, overdue, renew, report, saveProgress } from './leases.js';
 import { hasDueTimers, look, promote } from './poll.js';
+import { prune } from './prune.js';
 import { settle } from './settle.js';
-import { overdue, prune, report } from './upkeep.js';
 
 export function sqliteWork(connection: Connection): WorkStore {
   return {
-    async poll(survey) {
+    async poll(scan) {
       const promoted = (await connection.read(hasDueTimers)) ? await connection.write(promote) : [];
-      return { promoted, ...(await connection.read((db) => look(db, survey))) };
+      return { promoted, ...(await connection.read((db) => look(db, scan))) };
     },
-    gauge: (asks, suspects) => connection.read((db) => gauge(db, asks, suspects)),
+    usage: (lanes, suspicion) => connection.read((db) => usage(db, lanes, suspicion)),
     claim: (request) => connection.write((db) => claim(db, request)),
     renew: (tokens, lease) => connection.write((db) => renew(db, tokens, lease)),
+    saveProgress: (updates) => connection.write((db) => saveProgress(db, updates)),
     settle: (settlement) => connection.write((db) => settle(db, settlement)),
     overdue: () => connection.write(overdue),
-    held: (holds) => connection.read((db) => held(db, holds)),
+    claimed: (refs, withPayloads) => connection.read((db) => claimed(db, refs, withPayloads)),
     prune: (keep) => connection.write((db) => prune(db, keep)),
     report: (id, text, breakers) => connection.write((db) => report(db, id, text, breakers)),
   };

@@ -1,17 +1,34 @@
-import type { CatalogChanges, StoredQueue } from '../records.js';
+import type { Outcome } from '../claims.js';
+import type { Publication, Stored } from '../records.js';
 import type { Cancelled, Filter } from '../reports.js';
+import { append } from './append.js';
+import { Change } from './change.js';
 import { matching } from './filter.js';
-import { cancel } from './finish.js';
+import { followUp } from './follow-up.js';
 import type { Session } from './session.js';
 
-export function readCatalog(db: Session, since: number): CatalogChanges {
-  const version = db.value<number>('select version from $catalog')!;
-  const sql =
-    'select id, name, version, removed, paused, options, settings from $queues where version > ? order by +id';
-  const queues = db.rows<StoredQueue>(sql, since);
-  return { version, queues: queues.map((q) => ({ ...q, removed: Boolean(q.removed), paused: Boolean(q.paused) })) };
+/** The writes that can join a caller's transaction. */
+
+export function changing<T>(db: Session, work: (change: Change) => T): T {
+  const change = new Change(db);
+  const result = work(change);
+  followUp(change);
+  return result;
 }
 
-export function cancelMatching(db: Session, filter: Filter): Cancelled {
-  return cancel(db, matching('deliveries', filter), filter, db.now());
+export function publish(db: Session, publication: Publication): Stored | 'stale' {
+  return changing(db, (change) => append(change, publication));
+}
+
+export function cancel(db: Session, filter: Filter): Cancelled {
+  return changing(db, (change) => change.cancel(matching('deliveries', filter), filter));
+}
+
+/** Ends a delivery in its handler's transaction. */
+export function complete(db: Session, outcome: Outcome): boolean {
+  // A write comes first, since a deferred transaction that has only read cannot wait for the lock.
+  const sql = 'update $deliveries set attempts = attempts where message_id = ? and queue_id = ? and claim_token = ?';
+  if (db.run(sql, outcome.message, outcome.queue, outcome.token) === 0) return false;
+  changing(db, (change) => change.finish({ ...outcome, state: 'delivered' }));
+  return true;
 }

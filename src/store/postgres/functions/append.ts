@@ -1,4 +1,6 @@
-import { COLUMNS, COMMON, type Column } from './columns.js';
+import { READY, TIMER } from '../../stages.js';
+import type { Names } from '../site.js';
+import { COLUMNS, type Column, SHARED } from './columns.js';
 import { FIXED_PLANS, REAL_NOW } from './plans.js';
 
 type Read = (name: Column) => string;
@@ -7,11 +9,11 @@ const PARTS = `string_to_array(split_part(request, E'\\x1e', 1), E'\\x1d', '')`;
 const ROWS = `unnest(ids) as id, unnest((string_to_array(request, E'\\x1e'))[2:]) as data`;
 const part: Read = (name) => `part[${COLUMNS.indexOf(name) + 2}]`;
 const list: Read = (name) => `string_to_array(${part(name)}, E'\\x1c', '')`;
-const given: Read = (name) => `(${part(name)} is not null or same.${name} is not null)`;
+const given: Read = (name) => `(${part(name)} is not null or shared.${name} is not null)`;
 
 /** A column's value: where all rows agree, and in a select from `cells`. */
-const common: Read = (name) => `same.${name}`;
-const cell: Read = (name) => `coalesce(r.${name}::${COMMON[name]}, same.${name})`;
+const shared: Read = (name) => `shared.${name}`;
+const cell: Read = (name) => `coalesce(r.${name}::${SHARED[name]}, shared.${name})`;
 
 /** The named columns side by side, as `r`. `lead` gives as many rows as there are to be. */
 const cells = (lead: string, ...names: Column[]): string =>
@@ -20,124 +22,162 @@ const cells = (lead: string, ...names: Column[]): string =>
 /** What a delivery copies from its message. */
 const INHERITED: Column[] = ['tenant', 'key', 'rank', 'size', 'at'];
 const PLACE = `coalesce(${cell('place')}, r.n)`;
-const inherited: Read = (name) => `coalesce(every_${name}[${PLACE}], same.${name})`;
+const inherited: Read = (name) => `coalesce(every_${name}[${PLACE}], shared.${name})`;
 const DELIVERIES = cells(
-  'generate_series(1, same.deliveries) as n',
+  'generate_series(1, shared.delivery_count) as n',
   'place',
-  'queue',
-  'delay',
-  'span',
+  'queue_id',
+  'delivery_due_in',
+  'delivery_expires_in',
   'ordered',
   'secret',
 );
 
-const STORED_NOW = `coalesce(same.now, ${REAL_NOW})`;
-const LIMIT_WAITING = `if same.lock_timeout is not null then perform set_config('lock_timeout', same.lock_timeout, true); end if;`;
-const NOTIFY = 'if same.wake is not null then perform pg_notify(same.channel, same.wake); end if;';
+const STORED_NOW = `coalesce(shared.now, ${REAL_NOW})`;
+const LIMIT_WAITING = `if shared.lock_timeout is not null then perform set_config('lock_timeout', shared.lock_timeout, true); end if;`;
+const NOTIFY = 'if shared.wake is not null then perform pg_notify(shared.channel, shared.wake); end if;';
 
 const insertMessages = (s: string, read: Read, id: string, data: string): string => `
-  insert into ${s}.messages (id, published_at, due, expires, rank, replaces, queues, topic, tenant, key, headers, data)
-  select ${id}, now_ms, coalesce(${read('at')}, now_ms) + ${read('wait')}, coalesce(${read('at')}, now_ms) + ${read('life')},
-    ${read('rank')}, ${read('replaces')} is not null, ${read('queues')}, ${read('topic')}, coalesce(${read('tenant')}, ''),
+  insert into ${s}.messages (id, published_at, due_at, expires_at, priority_rank, replaces, queue_ids, topic, tenant, key, headers, data)
+  select ${id}, now_ms, coalesce(${read('at')}, now_ms) + ${read('due_in')}, coalesce(${read('at')}, now_ms) + ${read('expires_in')},
+    ${read('rank')}, ${read('replaces')} is not null, ${read('queue_ids')}, ${read('topic')}, coalesce(${read('tenant')}, ''),
     ${read('key')}, ${read('headers')}, ${data}`;
 
 /** An ordered delivery starts as a timer even when it is due: promotion puts it in line, so publishers take no lock. */
-function insertDeliveries(s: string, read: Read, inherit: Read, message: string): string {
+function insertDeliveries(s: string, read: Read, inherit: Read, message: string, group = 'null'): string {
   const base = `coalesce(${inherit('at')}, now_ms)`;
+  const due = `${base} + ${read('delivery_due_in')}`;
   return `
-  insert into ${s}.deliveries (message, queue, tenant, key, rank, size, due, expires, stage, secret)
-  select ${message}, ${read('queue')}, coalesce(${inherit('tenant')}, ''), ${inherit('key')}, ${inherit('rank')}, ${inherit('size')},
-    ${base} + ${read('delay')}, ${base} + ${read('span')},
-    case when ${read('ordered')} or ${base} + ${read('delay')} > now_ms then 0::smallint else 1::smallint end, ${read('secret')}`;
+  insert into ${s}.deliveries (message_id, queue_id, tenant, key, priority_rank, size_bytes, due_at, expires_at, stage, secret, group_id)
+  select ${message}, ${read('queue_id')}, coalesce(${inherit('tenant')}, ''), ${inherit('key')}, ${inherit('rank')}, ${inherit('size')},
+    ${due}, ${base} + ${read('delivery_expires_in')},
+    case when ${read('ordered')} or ${due} > now_ms then ${TIMER}::smallint else ${READY}::smallint end, ${read('secret')}, ${group}`;
 }
 
-/** The functions that store messages, from the text that `columns.ts` describes. */
-export const append = (s: string): string => `
-create type ${s}.common as (${Object.entries(COMMON).map((field) => field.join(' '))});
-
--- Takes idempotency keys in sorted order, so that crossing batches cannot deadlock, and gives each message's first id.
-create function ${s}.first_ids(same ${s}.common, part text[], ids bigint[], now_ms bigint) returns bigint[]
-language plpgsql ${FIXED_PLANS} as $$
-begin
-  insert into ${s}.scopes as held (scope, message, expires)
-  select distinct on (1) ${cell('once')}, r.id, now_ms + ${cell('keep')} from ${cells('unnest(ids) as id', 'once', 'keep')}
-  where ${cell('once')} is not null order by 1, 2
-  on conflict (scope) do update set message = excluded.message, expires = excluded.expires where held.expires <= now_ms;
-  return array(
-    select coalesce((select message from ${s}.scopes held where held.scope = ${cell('once')}), r.id)
-    from ${cells('unnest(ids) as id', 'once')});
-end $$;
-
-create function ${s}.cancel_earlier(same ${s}.common, part text[], ids bigint[], now_ms bigint) returns void
-language plpgsql ${FIXED_PLANS} as $$
-begin
-  perform ${s}.cancel(array_agg(message), array_agg(queue), now_ms) from (
-    select distinct d.message, d.queue from (
-      select max(r.id) as id, ${cell('topic')} as topic, coalesce(${cell('tenant')}, '') as tenant, ${cell('key')} as key,
-        ${cell('replaces')} as replaces, ${cell('cancels')} as cancels
+/** The messages that replace or cancel, as `m`, with the ids of those that do so alike in ascending order. */
+const CANCELLERS = `(
+      select array_agg(r.id order by r.id) as ids, max(r.id) as last_id, ${cell('topic')} as topic,
+        coalesce(${cell('tenant')}, '') as tenant, ${cell('key')} as key, ${cell('replaces')} as replaces, ${cell('cancels')} as cancels
       from ${cells('unnest(ids) as id', 'topic', 'tenant', 'key', 'replaces', 'cancels')}
-      where r.id > 0 and (${cell('replaces')} is not null or ${cell('cancels')} is not null) group by 2, 3, 4, 5, 6
-    ) m, lateral (select * from ${s}.deliveries d where d.key = m.key and d.tenant = m.tenant offset 0) d
-    where d.message < m.id and (
-      d.queue = any(m.cancels) or m.replaces is not null and (select topic from ${s}.messages where id = d.message) = m.topic)
-  ) earlier having count(*) > 0;
+      where r.id > 0 and (${cell('replaces')} is not null or ${cell('cancels')} is not null) group by 3, 4, 5, 6, 7
+    ) m`;
+
+const isCancelledBy = (s: string): string => `d.message_id < m.last_id and (d.queue_id = any(m.cancels)
+      or m.replaces is not null and (select topic from ${s}.messages where id = d.message_id) = m.topic)`;
+
+/** The functions that store messages, from the text that `columns.ts` describes. */
+export const append = ({ s, f }: Names): string => `
+-- Takes idempotency keys in sorted order, so that crossing batches cannot deadlock, and gives each message's first id.
+create or replace function ${f}first_ids(shared ${f}shared_values, part text[], ids bigint[], now_ms bigint) returns bigint[]
+language plpgsql ${FIXED_PLANS} as $$
+begin
+  insert into ${s}.publish_keys as held (scope, message_id, expires_at)
+  select distinct on (1) ${cell('idempotency_scope')}, r.id, now_ms + ${cell('idempotency_window')}
+  from ${cells('unnest(ids) as id', 'idempotency_scope', 'idempotency_window')}
+  where ${cell('idempotency_scope')} is not null order by 1, 2
+  on conflict (scope) do update set message_id = excluded.message_id, expires_at = excluded.expires_at where held.expires_at <= now_ms;
+  return array(
+    select coalesce((select message_id from ${s}.publish_keys held where held.scope = ${cell('idempotency_scope')}), r.id)
+    from ${cells('unnest(ids) as id', 'idempotency_scope')});
 end $$;
 
--- Gives "transaction|ids|first ids". With "wanted", only the messages at those positions are stored.
-create function ${s}.append(request text, wanted integer[] default null) returns text language plpgsql
+-- Gives, by message id, how many waiting deliveries each message ended.
+create or replace function ${f}cancel_earlier(shared ${f}shared_values, part text[], ids bigint[], now_ms bigint) returns json
+language plpgsql ${FIXED_PLANS} as $$
+declare
+  message_ids bigint[];
+  queue_ids integer[];
+  cancellers bigint[];
+  ended bigint[];
+begin
+  select array_agg(message_id), array_agg(queue_id), array_agg(canceller) into message_ids, queue_ids, cancellers from (
+    select d.message_id, d.queue_id, min(m.ids[width_bucket(d.message_id, m.ids) + 1]) as canceller
+    from ${CANCELLERS}, lateral (select * from ${s}.deliveries d where d.key = m.key and d.tenant = m.tenant offset 0) d
+    where ${isCancelledBy(s)} group by 1, 2) earlier;
+  if message_ids is not null then ended := (${f}cancel(message_ids, queue_ids, now_ms)).ended; end if;
+
+  -- This comes second, so that it also finds a delivery that died while the cancellation waited for it.
+  update ${s}.ended_deliveries set superseded = true where ctid = any(array(
+    select d.ctid from ${CANCELLERS}, lateral (
+      select ctid, message_id, queue_id from ${s}.ended_deliveries d
+      where d.key = m.key and d.tenant = m.tenant and d.state = 'dead' and not d.superseded offset 0) d
+    where ${isCancelledBy(s)}));
+  if ended is null then return null; end if;
+  return (select json_object_agg(id, count) from (select cancellers[place] as id, count(*) from unnest(ended) place group by 1) c);
+end $$;
+
+-- Gives "transaction|ids|first ids|cancelled". With "wanted", only the messages at those positions are stored.
+create or replace function ${f}append(request text, wanted integer[] default null) returns text language plpgsql
 set plan_cache_mode = force_generic_plan set jit = off as $$
 declare
   part text[] := ${PARTS};
-  same ${s}.common := part[1]::${s}.common;
-  ${INHERITED.map((name) => `every_${name} ${COMMON[name]}[] := ${list(name)};`).join('\n  ')}
+  shared ${f}shared_values := part[1]::${f}shared_values;
+  ${INHERITED.map((name) => `every_${name} ${SHARED[name]}[] := ${list(name)};`).join('\n  ')}
   now_ms bigint := ${STORED_NOW};
   refusal text;
   ids bigint[];
   firsts bigint[];
+  new_group bigint;
+  inserted integer;
+  cancelled json;
 begin
   ${LIMIT_WAITING}
-  select case when id <> same.store then 'foreign' when version > same.version then 'stale' end
-  into refusal from ${s}.catalog limit 1;
+  select case when id <> shared.store_id then 'foreign' when catalog_version > shared.catalog_version then 'stale' end
+  into refusal from ${s}.store limit 1;
   if refusal is not null then return refusal; end if;
 
   -- Ids are drawn after this lock, so of two replacements that race, the one that commits later is the newer.
   if ${given('replaces')} then
-    insert into ${s}.scopes (scope, expires)
-    select distinct scope, now_ms from unnest(${list('replaces')} || same.replaces) scope where scope is not null order by 1
-    on conflict (scope) do update set expires = excluded.expires;
+    insert into ${s}.publish_keys (scope, expires_at)
+    select distinct scope, now_ms from unnest(${list('replaces')} || shared.replaces) scope where scope is not null order by 1
+    on conflict (scope) do update set expires_at = excluded.expires_at;
   end if;
 
-  ids := array(select nextval('${s}.message_ids') from generate_series(1, same.messages));
+  ids := array(select nextval('${s}.message_ids') from generate_series(1, shared.message_count));
   -- An id of 0 marks a message that is left out.
-  if ${given('once')} then
-    firsts := ${s}.first_ids(same, part, ids, now_ms);
+  if wanted is not null then
+    ids := array(select case when w.n is null then 0 else id end
+      from unnest(ids) with ordinality u(id, n) left join unnest(wanted) w(n) using (n) order by u.n);
+  elsif ${given('idempotency_scope')} then
+    firsts := ${f}first_ids(shared, part, ids, now_ms);
     ids := array(select case when id = first then id else 0 end from unnest(ids, firsts) u(id, first));
-  elsif wanted is not null then
-    ids := array(select case when n = any(wanted) then id else 0 end from unnest(ids) with ordinality u(id, n));
+  end if;
+
+  -- A list whose messages are all repeats is itself a repeat, and its first time has a group already.
+  if shared.when_ended is not null and (shared.message_count = 0 or 0 < any(ids)) then
+    insert into ${s}.message_groups (remaining, topic, tenant, key, data)
+    select 0, topic, tenant, key, "json" from json_to_record(shared.when_ended::json) w(topic text, tenant text, key text, "json" text)
+    returning id into new_group;
   end if;
 
   -- Each list costs something for every row, even if it is empty, and many batches differ in nothing but their payloads.
-  if num_nonnulls(${COLUMNS.filter((name) => name !== 'size').map(part)}, same.place) = 0 then
-    ${insertMessages(s, common, 'r.id', 'r.data')} from (select ${ROWS}) r where r.id > 0;
-    ${insertDeliveries(s, common, (name) => (name === 'size' ? cell(name) : common(name)), 'r.id')}
-    from ${cells('unnest(ids[:same.deliveries]) as id', 'size')} where r.id > 0;
+  if num_nonnulls(${COLUMNS.filter((name) => name !== 'size').map(part)}, shared.place) = 0 then
+    ${insertMessages(s, shared, 'r.id', 'r.data')} from (select ${ROWS}) r where r.id > 0;
+    ${insertDeliveries(s, shared, (name) => (name === 'size' ? cell(name) : shared(name)), 'r.id', 'new_group')}
+    from ${cells('unnest(ids[:shared.delivery_count]) as id', 'size')} where r.id > 0;
   else
     ${insertMessages(s, cell, 'r.id', 'r.data')}
-    from ${cells(ROWS, 'topic', 'tenant', 'key', 'headers', 'rank', 'at', 'wait', 'life', 'queues', 'replaces')}
+    from ${cells(ROWS, 'topic', 'tenant', 'key', 'headers', 'rank', 'at', 'due_in', 'expires_in', 'queue_ids', 'replaces')}
     where r.id > 0;
-    ${insertDeliveries(s, cell, inherited, `ids[${PLACE}]`)} from ${DELIVERIES} where ids[${PLACE}] > 0;
+    ${insertDeliveries(s, cell, inherited, `ids[${PLACE}]`, 'new_group')} from ${DELIVERIES} where ids[${PLACE}] > 0;
   end if;
 
-  if ${given('replaces')} or ${given('cancels')} then perform ${s}.cancel_earlier(same, part, ids, now_ms); end if;
+  if new_group is not null then
+    get diagnostics inserted = row_count;
+    update ${s}.message_groups set remaining = inserted where id = new_group;
+    perform ${f}announce_if_ended(new_group, now_ms);
+  end if;
+  if shared.has_digests then perform ${f}note_digest_keys(ids); end if;
+  if ${given('replaces')} or ${given('cancels')} then cancelled := ${f}cancel_earlier(shared, part, ids, now_ms); end if;
   ${NOTIFY}
-  return concat(pg_current_xact_id(), '|', array_to_string(ids, ','), '|', array_to_string(firsts, ','));
+  return concat(pg_current_xact_id(), '|', array_to_string(ids, ','), '|', array_to_string(firsts, ','), '|', cancelled);
 end $$;
 
 -- One of several calls in a transaction that is sent without waiting for their answers. So a refusal, or the empty
--- request of a client that has thought better of it, has to undo them all.
-create function ${s}.append_part(request text) returns text language plpgsql as $$
+-- request of a client that has changed its mind, has to undo them all.
+create or replace function ${f}append_part(request text) returns text language plpgsql as $$
 declare
-  result text := case when request <> '' then ${s}.append(request) else 'withdrawn' end;
+  result text := case when request <> '' then ${f}append(request) else 'withdrawn' end;
 begin
   if result in ('withdrawn', 'stale', 'foreign') then
     raise lock_not_available using message = 'postrider: batch rolled back (' || result || ')';
@@ -147,25 +187,25 @@ begin
   return result;
 end $$;
 
--- The same as append for one message that takes no key and cancels nothing, as in most business transactions.
+-- The same as append for one message that needs no more than its inserts, as in most business transactions.
 -- There, setting up each expression costs more than the inserts do.
-create function ${s}.append_one(request text) returns text language plpgsql as $$
+create or replace function ${f}append_one(request text) returns text language plpgsql as $$
 declare
-  same ${s}.common := split_part(request, E'\\x1d', 1)::${s}.common;
+  shared ${f}shared_values := split_part(request, E'\\x1d', 1)::${f}shared_values;
   part text[];
   new_id bigint := nextval('${s}.message_ids');
   now_ms bigint := ${STORED_NOW};
 begin
   ${LIMIT_WAITING}
-${insertMessages(s, common, 'new_id', `split_part(request, E'\\x1e', 2)`)}
-  from ${s}.catalog where id = same.store and version <= same.version;
-  if not found then return ${s}.append(request); end if;
-  if same.queue is not null then${insertDeliveries(s, common, common, 'new_id')};
+${insertMessages(s, shared, 'new_id', `split_part(request, E'\\x1e', 2)`)}
+  from ${s}.store where id = shared.store_id and catalog_version <= shared.catalog_version;
+  if not found then return ${f}append(request); end if;
+  if shared.queue_id is not null then${insertDeliveries(s, shared, shared, 'new_id')};
   else
-    part := ${PARTS};${insertDeliveries(s, cell, common, 'new_id')}
+    part := ${PARTS};${insertDeliveries(s, cell, shared, 'new_id')}
     from ${DELIVERIES};
   end if;
   ${NOTIFY}
-  return concat(pg_current_xact_id(), '|', new_id, '|');
+  return concat(pg_current_xact_id(), '|', new_id, '||');
 end $$;
 `;

@@ -1,12 +1,13 @@
-import { LONGEST } from '../../../policy/duration.js';
+import { LONGEST, NEAR_EPOCH, SMALLEST_TIMESTAMP } from '../../../policy/duration.js';
+import type { Names } from '../site.js';
 
 /** A statement that raises an error for the caller. */
 export const refuse = (message: string, ...details: string[]): string =>
   `raise invalid_parameter_value using message = format(${[`'postrider: ${message}'`, ...details].join(', ')})`;
 
 /** The library's checks of a message, for callers that have only SQL. */
-export const checks = (s: string): string => `
-create function ${s}.milliseconds(options jsonb, name text) returns bigint language plpgsql immutable as $$
+export const checks = ({ f }: Names): string => `
+create or replace function ${f}milliseconds(options jsonb, name text) returns bigint language plpgsql immutable as $$
 declare
   given text := options->>name;
   part constant text := '([0-9]+(?:[.][0-9]+)?) *(ms|s|m|h|d|w|(?:milli)?seconds?|m?secs?|minutes?|mins?|hours?|hrs?|days?|weeks?)(?![a-z])';
@@ -15,9 +16,13 @@ begin
   if given is null then return null; end if;
   if jsonb_typeof(options->name) = 'number' then
     length := given;
-  elsif given ~ '^([0-9]+ days? )?[0-9]+:[0-9]{2}:[0-9]{2}([.][0-9]+)?$' then
-    -- An interval, as JSON shows one.
-    length := extract(epoch from given::interval) * 1000;
+    if length between ${SMALLEST_TIMESTAMP} and ${LONGEST} then
+      ${refuse('%s is a length of time, and %s looks like a timestamp. Give a point in time as "at".', 'name', 'given')};
+    end if;
+  elsif given ~ '^([0-9]+ days? )?[0-9]+:[0-9]{2}:[0-9]{2}([.][0-9]+)?$'
+    or given ~* '^P(?=.)([0-9]+W)?([0-9]+D)?(T(?=[0-9])([0-9]+([.][0-9]+)?H)?([0-9]+([.][0-9]+)?M)?([0-9]+([.][0-9]+)?S)?)?$' then
+    -- An interval as JSON shows one, or ISO 8601.
+    length := extract(epoch from upper(given)::interval) * 1000;
   elsif given ~* ('^( *' || part || ')+ *$') and given !~ 'M(?![a-zA-Z])' then
     select sum(m[1]::numeric * extract(epoch from ('1' || m[2])::interval)::numeric) * 1000
     into length from regexp_matches(given, part, 'gi') m;
@@ -26,7 +31,7 @@ begin
   ${refuse(`%s must be a duration from 0 to 100 years, as milliseconds or as text such as "30m"; got %s.`, 'name', 'options->name')};
 end $$;
 
-create function ${s}.check_message(topic text, data json, options jsonb, size integer) returns void language plpgsql as $$
+create or replace function ${f}check_message(topic text, data json, options jsonb, size integer) returns void language plpgsql as $$
 declare
   name text;
   value jsonb;
@@ -64,8 +69,11 @@ begin
         ${refuse('replace must be true or false, and needs a key.')};
       end if;
     elsif name = 'at' then
-      if options ? 'delay' or value::text !~ '^([0-9]{1,14}|"(19[7-9]|[2-9][0-9]{2})[0-9]-.*:.*(Z|[+-][0-9]{2}(:?[0-9]{2})?)")$' then
+      if options ? 'delay' or value::text !~ '^([0-9]{1,14}|"(19[7-9]|[2-9][0-9]{2})[0-9]-.*:.*(Z|UTC|GMT|[+-][0-9]{2}(:?[0-9]{2})?)([[].*[]])?")$' then
         ${refuse('at must be a timestamptz, ISO 8601 text with a zone or epoch milliseconds, and cannot be combined with delay.')};
+      end if;
+      if value > '0'::jsonb and value < '${NEAR_EPOCH}'::jsonb then
+        ${refuse('at is %s, which looks like Unix seconds or a duration, and must be epoch milliseconds.', 'value')};
       end if;
     elsif name not in ('delay', 'ttl', 'idempotencyWindow') then
       ${refuse('unknown option "%s". Use delay, at, ttl, tenant, key, replace, idempotencyKey, idempotencyWindow, priority, headers or queue.', 'name')};

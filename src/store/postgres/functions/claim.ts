@@ -1,148 +1,165 @@
-import { CLAIM_BYTES } from '../../records.js';
+import { CLAIM_BYTES, MEMBER_BYTES } from '../../claims.js';
+import { IN_DIGEST, READY, SUSPECT } from '../../stages.js';
+import type { Names } from '../site.js';
+import { laneSettings, record, running } from './fragments.js';
 import { LIMIT_SENDING, NOW, REAL_NOW, WORKING } from './plans.js';
 
-/** A delivery `d` and its message `m` as `decodeRow` reads them. A damaged one cannot run into the next record. */
-export const RECORD = `replace(concat_ws(E'\\x1f', d.message, d.queue, d.due, coalesce(m.published_at, 0),
-  d.tenant, coalesce(d.key, ''), coalesce(m.topic, ''),
-  case when d.rank <> 0 or d.attempts <> 0 or d.head or d.stage <> 1 or coalesce(d.secret, d.trail, m.headers) is not null or d.expires is not null
-    then json_build_array(d.rank, d.attempts, d.head, d.stage = 3, d.expires, d.secret, d.trail, m.headers)::text else '' end,
-  coalesce(m.data, '')), E'\\x1e', E'\\x1f')`;
-
-const ASKS = `jsonb_to_recordset(input->'asks')
+const LANES = `jsonb_to_recordset(input->'lanes')
   a(queue integer, version integer, tenant text, count integer, rank integer, due bigint, message bigint)`;
 
-/** Up to `a.count` unclaimed rows of ask `a`'s lane, in the order of delivery. */
-const lane = (s: string, suspects: boolean, lock = ''): string => `
-  select d.ctid, d.size, d.message from ${s}.deliveries d
-  where d.queue = a.queue and d.tenant = a.tenant and d.claim is null and ${
+/** Up to `a.count` unclaimed rows of lane `a`, in the order of delivery. */
+const waitingIn = (s: string, suspects: boolean, lock = ''): string => `
+  select d.ctid, d.size_bytes, d.message_id, d.digest_id from ${s}.deliveries d
+  where d.queue_id = a.queue and d.tenant = a.tenant and d.claim_token is null and ${
     suspects
-      ? 'd.stage = 3'
-      : `d.stage = 1 and d.due <= due_by
-    and (d.rank, d.due, d.message) > (coalesce(a.rank, -2147483648), coalesce(a.due, 0), coalesce(a.message, 0))
-  order by d.rank, d.due, d.message`
+      ? `d.stage = ${SUSPECT} and d.suspicion = (input->'suspicion')::integer`
+      : `d.stage = ${READY} and d.due_at <= due_by
+    and (d.priority_rank, d.due_at, d.message_id) > (coalesce(a.rank, -2147483648), coalesce(a.due, 0), coalesce(a.message, 0))
+  order by d.priority_rank, d.due_at, d.message_id`
   } limit a.count ${lock}`;
 
 const pick = (s: string, suspects: boolean): string => `
-    select array_agg(d.ctid), array_agg(d.size), sum(d.size), min(d.message), max(d.message)
-    into picked, sizes, total, low, high
-    from ${ASKS}, lateral (${lane(s, suspects, 'for update skip locked')}) d;`;
+    select array_agg(d.ctid), array_agg(d.size_bytes), sum(d.size_bytes), min(d.message_id), max(d.message_id), count(d.digest_id)
+    into picked, sizes, total, low, high, digests
+    from (select * from ${LANES} where closed is null or not closed ? (a.queue || ' ' || a.tenant) offset 0) a,
+      lateral (${waitingIn(s, suspects, 'for update skip locked')}) d;`;
 
-const available = (s: string, suspects: boolean): string => `(select count(*) from (${lane(s, suspects)}) d)`;
+const available = (s: string, suspects: boolean): string => `(select count(*) from (${waitingIn(s, suspects)}) d)`;
 
 /** Puts locked rows under a lease and gives their records. `messages` is where their messages are read from. */
-const take = (s: string, name: string, settings: string, messages: string): string => `
-create function ${s}.${name}(picked tid[], new_token bigint, header text, lease bigint, low bigint, high bigint) returns text
+const take = ({ s, f }: Names, name: string, settings: string, messages: string): string => `
+create or replace function ${f}${name}(picked tid[], new_token bigint, header text, input jsonb, low bigint, high bigint) returns text
 language plpgsql ${settings} as $$
 declare
   records text;
 begin
   with taken as (
-    update ${s}.deliveries set claim = new_token where ctid = any(picked) returning *
+    update ${s}.deliveries set claim_token = new_token where ctid = any(picked) returning *
   ), leased as (
-    insert into ${s}.claims (token, until, queue, messages)
-    select new_token, ${REAL_NOW} + lease, queue, array_agg(message) from taken group by queue
+    insert into ${s}.claims (token, expires_at, permits, queue_id, message_ids)
+    select new_token, ${REAL_NOW} + (input->'lease')::bigint, (input->'limiter'->>'permits')::integer, queue_id, array_agg(message_id)
+    from taken group by queue_id
   )
-  select string_agg(${RECORD}, E'\\x1e') into records from taken d left join ${messages} m on m.id = d.message;
+  select string_agg(${record()}, E'\\x1e') into records from taken d left join ${messages} m on m.id = d.message_id;
   return coalesce((header || E'\\x1e') || records, header);
 end $$;`;
 
-/** The functions that take deliveries and keep hold of them. */
-export const claim = (s: string): string => `
-${take(s, 'take', '', `${s}.messages`)}
+/** The functions that take deliveries. */
+export const claim = (names: Names, { s, f }: Names = names): string => `
+${take(names, 'take', '', `${s}.messages`)}
 
--- A backlog's ids lie close together, and one scan of their range costs half of what a look-up for each does.${take(s, 'take_range', 'set enable_hashjoin = on set enable_nestloop = off', `(select * from ${s}.messages where id between low and high)`)}
+-- A backlog's ids lie close together, and one scan of their range costs half of what a look-up for each does.${take(names, 'take_range', 'set enable_hashjoin = on set enable_nestloop = off', `(select * from ${s}.messages where id between low and high)`)}
 
--- Gives "now, token, result" and then a record for each delivery, all split by 0x1e.
-create function ${s}.claim(request text) returns text language plpgsql ${WORKING} as $$
+-- Adds the members of their digests to the picked rows, and leaves out the rows for which the budget has no room.
+create or replace function ${f}within_budget(picked tid[], sizes integer[], digests bigint, out kept tid[], out whole boolean)
+language plpgsql as $$
+declare
+  total bigint := 0;
+  members tid[];
+  bytes bigint;
+begin
+  whole := true;
+  for n in 1..cardinality(picked) loop
+    if total >= ${CLAIM_BYTES} then whole := false; return; end if;
+    if digests > 0 then
+      select array_agg(m.ctid), sum(m.size_bytes + ${MEMBER_BYTES}) into members, bytes from ${s}.deliveries holder, lateral (
+        select d.ctid, d.size_bytes from ${s}.deliveries d
+        where d.key = holder.key and d.tenant = holder.tenant and d.queue_id = holder.queue_id and d.digest_id = holder.digest_id
+          and d.stage = ${IN_DIGEST} and d.claim_token is null for update skip locked) m
+      where holder.ctid = picked[n];
+      kept := kept || members;
+    end if;
+    kept := array_append(kept, picked[n]);
+    total := total + sizes[n] + coalesce(bytes, 0);
+  end loop;
+end $$;
+
+-- Gives "now, token, result, settings" and then a record for each delivery, all split by 0x1e.
+create or replace function ${f}claim(request text) returns text language plpgsql ${WORKING} as $$
 declare
   input jsonb := request;
-  gate jsonb := nullif(input->'gate', 'null');
+  now_ms bigint := ${NOW};
+  limiter jsonb := nullif(input->'limiter', 'null');
   due_by bigint := coalesce((input->>'dueBy')::bigint, 9e18);
-  budget bigint := ${CLAIM_BYTES};
   result text := 'whole';
+  changed boolean;
+  has_settings boolean;
+  all_settings text := '[]';
+  closed jsonb;
   picked tid[];
   sizes integer[];
   total bigint;
   low bigint;
   high bigint;
+  digests bigint;
+  budgeted record;
   new_token bigint;
   header text;
 begin
-  perform from ${ASKS} where a.version <> (select q.version from ${s}.queues q where q.id = a.queue) limit 1;
-  if found then return concat_ws(E'\\x1e', ${NOW}, 0, 'refused'); end if;
+  select bool_or(a.version is distinct from (select q.catalog_version from ${s}.queues q where q.id = a.queue)),
+    (select tenants_version > 0 from ${s}.store) or (select max(expires_at) from ${s}.lane_throttles) > now_ms
+  into changed, has_settings from ${LANES};
+  if changed then return concat_ws(E'\\x1e', now_ms, 0, 'refused', all_settings); end if;
 
-  if gate is not null then
-    insert into ${s}.gates as g values ((gate->'queue')::integer, 1, (gate->'nextAt')::float8)
-    on conflict (queue) do update set version = g.version % 1000000000 + 1, next_at = excluded.next_at
-    where g.version = (gate->'version')::integer;
-    if not found then return concat_ws(E'\\x1e', ${NOW}, 0, 'refused'); end if;
-    insert into ${s}.tenant_gates
-    select (gate->'queue')::integer, t->>0, (t->1)::float8 from jsonb_array_elements(gate->'tenants') t
-    on conflict (queue, tenant) do update set next_at = excluded.next_at;
+  if has_settings then
+    select coalesce(json_agg(settings), '[]'), jsonb_object_agg(settings.queue || ' ' || settings.tenant, true)
+      filter (where held or limiter is null and (concurrency is not null or rate is not null))
+    into all_settings, closed from ${LANES}, lateral ${laneSettings(s, 'a.queue', 'a.tenant')};
   end if;
 
-  if (input->'suspects')::boolean then${pick(s, true)}
+  if limiter is not null then
+    insert into ${s}.queue_limiters as l (queue_id, version, next_start_at)
+    values ((limiter->'queue')::integer, 1, (limiter->'nextAt')::float8)
+    on conflict (queue_id) do update set version = l.version % 1000000000 + 1, next_start_at = excluded.next_start_at
+    where l.version = (limiter->'version')::integer;
+    if not found then return concat_ws(E'\\x1e', now_ms, 0, 'refused', all_settings); end if;
+    insert into ${s}.lane_limiters (queue_id, tenant, next_start_at)
+    select (limiter->'queue')::integer, t->>0, (t->1)::float8 from jsonb_array_elements(limiter->'tenants') t
+    on conflict (queue_id, tenant) do update set next_start_at = excluded.next_start_at;
+  end if;
+
+  if input->'suspicion' > '0' then${pick(s, true)}
   else${pick(s, false)}
   end if;
-  if picked is null then return concat_ws(E'\\x1e', ${NOW}, 0, result); end if;
+  if picked is null then return concat_ws(E'\\x1e', now_ms, 0, result, all_settings); end if;
 
-  if total > budget then
-    total := 0;
-    for n in 1..cardinality(sizes) - 1 loop
-      total := total + sizes[n];
-      if total >= budget then picked := picked[:n]; result := 'partial'; exit; end if;
-    end loop;
+  if total > ${CLAIM_BYTES} or digests > 0 then
+    budgeted := ${f}within_budget(picked, sizes, digests);
+    picked := budgeted.kept;
+    if not budgeted.whole then result := 'partial'; end if;
   end if;
 
   ${LIMIT_SENDING};
   new_token := nextval('${s}.claim_tokens');
-  header := concat_ws(E'\\x1e', ${NOW}, new_token, result);
-  if cardinality(picked) >= 100 and high - low < 2 * cardinality(picked) and total < 1000 * cardinality(picked) then
-    return ${s}.take_range(picked, new_token, header, (input->'lease')::bigint, low, high);
+  header := concat_ws(E'\\x1e', ${NOW}, new_token, result, all_settings);
+  if cardinality(picked) >= 100 and digests = 0 and high - low < 2 * cardinality(picked) and total < 1000 * cardinality(picked) then
+    return ${f}take_range(picked, new_token, header, input, low, high);
   end if;
-  return ${s}.take(picked, new_token, header, (input->'lease')::bigint, low, high);
+  return ${f}take(picked, new_token, header, input, low, high);
 end $$;
 
--- The deliveries that claims hold. Callers narrow it by token or queue.
-create view ${s}.running as
-select c.token, c.queue, d.message, d.tenant, d.cancelled from ${s}.claims c, unnest(c.messages) u(message), lateral (
-  select * from ${s}.deliveries d where d.message = u.message and d.queue = c.queue and d.claim = c.token offset 0
-) d;
-
--- One statement, so that the counts are no older than the gate's version.
-create function ${s}.gauge(request text) returns text language plpgsql ${WORKING} as $$
+-- One statement, so that the counts are no older than the limiter's version.
+create or replace function ${f}usage(request text) returns text language plpgsql ${WORKING} as $$
 declare
   input jsonb := request;
-  gauged integer := input->'asks'->0->'queue';
+  now_ms bigint := ${NOW};
+  limited integer := input->'lanes'->0->'queue';
   due_by bigint := 9e18;
 begin
   return (
-    with busy as (select tenant, count(*) from ${s}.running where queue = gauged group by 1)
+    with busy as (
+      select token, permits, tenant, count(*) from ${running(s)} where queue_id = limited and not is_member group by 1, 2, 3
+    )
     select json_build_object(
       'now', coalesce((input->>'now')::float8, date_part('epoch', clock_timestamp()) * 1000),
-      'version', coalesce((select version from ${s}.gates where queue = gauged), 0),
-      'nextAt', coalesce((select next_at from ${s}.gates where queue = gauged), 0),
-      'running', (select coalesce(sum(count), 0) from busy),
+      'version', coalesce((select version from ${s}.queue_limiters where queue_id = limited), 0),
+      'nextAt', coalesce((select next_start_at from ${s}.queue_limiters where queue_id = limited), 0),
+      'running', (select coalesce(sum(count), 0) from (select least(permits, sum(count)) as count from busy group by token, permits) c),
+      'settings', array(select to_json(settings) from ${LANES}, lateral ${laneSettings(s, 'a.queue', 'a.tenant')}),
       'lanes', json_agg(json_build_object(
-        'available', case when (input->'suspects')::boolean then ${available(s, true)} else ${available(s, false)} end,
-        'running', coalesce((select count from busy where busy.tenant = a.tenant), 0),
-        'nextAt', coalesce((select next_at from ${s}.tenant_gates g where g.queue = gauged and g.tenant = a.tenant), 0))))
-    from ${ASKS});
-end $$;
-
-create function ${s}.renew(request text) returns text language plpgsql ${WORKING} as $$
-declare
-  input jsonb := request;
-  tokens bigint[] := array(select jsonb_array_elements_text(input->'tokens'));
-  renewed json;
-begin
-  with extended as (
-    update ${s}.claims set until = ${REAL_NOW} + (input->'lease')::bigint
-    where token = any(tokens) and until > 0 returning token
-  )
-  select coalesce(json_agg(distinct token::text), '[]') into renewed from extended;
-  return json_build_object('renewed', renewed, 'cancelled', array(
-    select json_build_object('message', message::text, 'queue', queue)
-    from ${s}.running where token = any(tokens) and cancelled));
+        'available', case when input->'suspicion' > '0' then ${available(s, true)} else ${available(s, false)} end,
+        'running', coalesce((select sum(least(permits, count)) from busy where busy.tenant = a.tenant), 0),
+        'nextAt', coalesce((select next_start_at from ${s}.lane_limiters l where l.queue_id = limited and l.tenant = a.tenant), 0))))
+    from ${LANES});
 end $$;
 `;

@@ -1,18 +1,20 @@
 /**
- * A publication travels as one text: a head and then the payloads, split by 0x1e. The head holds a `common` record and
- * a list for each of `COLUMNS`, split by 0x1d, and a list's values are split by 0x1c. No such byte can occur in JSON or
- * a name, so payloads are never escaped or parsed. A column whose rows all agree has its value in the record and an
- * empty list, and so costs nothing per row.
+ * A publication travels as one text: a head and then the payloads, split by 0x1e. The head holds a record of shared
+ * values and a list for each of `COLUMNS`, split by 0x1d, and a list's values are split by 0x1c. No such byte can occur
+ * in JSON or a name, so payloads are never escaped or parsed. A column whose rows all agree has its value in the record
+ * and an empty list, and so costs nothing per row.
  */
 const HEADER = {
-  store: 'text',
-  version: 'integer',
-  messages: 'integer',
-  deliveries: 'integer',
+  store_id: 'text',
+  catalog_version: 'integer',
+  message_count: 'integer',
+  delivery_count: 'integer',
   now: 'bigint',
   lock_timeout: 'text',
   channel: 'text',
   wake: 'text',
+  has_digests: 'boolean',
+  when_ended: 'text',
 };
 
 /** A row for each message. */
@@ -24,27 +26,27 @@ const MESSAGE = {
   rank: 'integer',
   size: 'integer',
   at: 'bigint',
-  wait: 'bigint',
-  life: 'bigint',
-  queues: 'integer[]',
+  due_in: 'bigint',
+  expires_in: 'bigint',
+  queue_ids: 'integer[]',
   replaces: 'text',
-  once: 'text',
-  keep: 'bigint',
+  idempotency_scope: 'text',
+  idempotency_window: 'bigint',
   cancels: 'integer[]',
 };
 
 /** A row for each delivery. `place` is its message's position, if that is not its own. */
 const DELIVERY = {
   place: 'integer',
-  queue: 'integer',
-  delay: 'bigint',
-  span: 'bigint',
+  queue_id: 'integer',
+  delivery_due_in: 'bigint',
+  delivery_expires_in: 'bigint',
   ordered: 'boolean',
   secret: 'text',
 };
 
 /** The fields of the record, in order, with their types. */
-export const COMMON = { ...HEADER, ...MESSAGE, ...DELIVERY };
+export const SHARED = { ...HEADER, ...MESSAGE, ...DELIVERY };
 
 export type Column = keyof typeof MESSAGE | keyof typeof DELIVERY;
 

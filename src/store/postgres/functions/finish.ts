@@ -1,61 +1,99 @@
+import { END_STATES } from '../../records.js';
+import type { Names } from '../site.js';
 import { FIXED_PLANS, NOW } from './plans.js';
 
-/** A trail without the handler's progress, which may quote a secret. A pattern, unlike a parser, cannot fail. */
-export const WITHOUT_PROGRESS = String.raw`regexp_replace(trail, E',"progress":"([^"\\\\]|\\\\.)*"', '')`;
+/** A log without the handler's progress, which may quote a secret. A pattern, unlike a parser, cannot fail. */
+export const WITHOUT_PROGRESS = String.raw`regexp_replace(attempt_log, E',"progress":"([^"\\\\]|\\\\.)*"', '')`;
 
 /** The functions that end deliveries. */
-export const finish = (s: string): string => `
-create type ${s}.ending as (message bigint, queue integer, state text, attempts integer, trail text, claim bigint);
-
--- Moves rows that the caller has locked into history. Deleting the row is what erases its secret.
-create function ${s}.finish(endings ${s}.ending[], now_ms bigint) returns void language plpgsql as $$
+export const finish = ({ s, f }: Names): string => `
+create or replace function ${f}announce_if_ended(group_id bigint, now_ms bigint) returns void language plpgsql as $$
+declare
+  g record;
 begin
-  with gone as (
-    delete from ${s}.deliveries d using unnest(endings) e
-    where d.message = e.message and d.queue = e.queue
-    returning e.*, d.due, d.expires, d.secret is not null as had_secret, d.head, d.tenant, d.key
-  ), nudged as (
-    insert into ${s}.nudges select queue, tenant, key from gone where head
-  )
-  insert into ${s}.ended (message, queue, state, attempts, trail, claim, due, expires, had_secret, ended_at)
-  select message, queue, state, attempts, trail, claim, due, expires, had_secret, now_ms from gone;
+  delete from ${s}.message_groups where id = group_id and remaining = 0 returning * into g;
+  if not found then return; end if;
+  perform ${f}route(g.topic, g.data, jsonb_strip_nulls(jsonb_build_object('tenant', g.tenant, 'key', g.key,
+    'headers', jsonb_build_object(${END_STATES.map((state) => `'postrider-${state}', g.${state}::text`)}))), now_ms);
+  perform pg_notify('${s.slice(1, -1)}', '["", {"pollIn": 0, "cancelled": true}]');
 end $$;
 
--- Ends those that wait, and marks those that run. Rows are locked in one order, so two callers cannot deadlock.
-create function ${s}.cancel(messages bigint[], queues integer[], now_ms bigint) returns json
+-- Counts ended deliveries against their groups. The lock on a group's row makes exactly one transaction its last.
+create or replace function ${f}count_ended(group_ids bigint[], states text[], now_ms bigint) returns void language plpgsql as $$
+declare
+  ended record;
+  left_over integer;
+begin
+  for ended in
+    select id, count(*) as total, ${END_STATES.map((state) => `count(*) filter (where state = '${state}') as ${state}`)}
+    from unnest(group_ids, states) u(id, state) group by id order by id
+  loop
+    update ${s}.message_groups g
+    set remaining = g.remaining - ended.total, ${END_STATES.map((state) => `${state} = g.${state} + ended.${state}`)}
+    where g.id = ended.id returning g.remaining into left_over;
+    if left_over = 0 then perform ${f}announce_if_ended(ended.id, now_ms); end if;
+  end loop;
+end $$;
+
+-- Moves rows that the caller has locked into history. Deleting the row is what erases its secret.
+create or replace function ${f}finish(endings ${f}ending[], now_ms bigint) returns void language plpgsql as $$
+declare
+  group_ids bigint[];
+  states text[];
+begin
+  if endings is null then return; end if;
+  with gone as (
+    delete from ${s}.deliveries d using unnest(endings) e
+    where d.message_id = e.message_id and d.queue_id = e.queue_id
+    returning e.*, d.due_at, d.expires_at, d.secret is not null as had_secret, d.tenant, d.key, d.group_id,
+      d.holds_key or d.digest_id is not null as frees_key
+  ), changed as (
+    insert into ${s}.changed_keys (queue_id, tenant, key) select queue_id, tenant, key from gone where frees_key
+  ), kept as (
+    insert into ${s}.ended_deliveries
+      (message_id, queue_id, state, attempts, attempt_log, claim_token, due_at, expires_at, had_secret, ended_at, tenant, key)
+    select message_id, queue_id, state, attempts, attempt_log, claim_token, due_at, expires_at, had_secret, now_ms,
+      case when state = 'dead' then tenant end, case when state = 'dead' then key end
+    from gone
+  )
+  select array_agg(group_id), array_agg(state) into group_ids, states from gone where group_id is not null;
+  if group_ids is not null then perform ${f}count_ended(group_ids, states, now_ms); end if;
+end $$;
+
+-- Ends those that wait, and marks those that run. "ended" gives positions in the lists. Rows are locked in one order,
+-- so two callers cannot deadlock.
+create or replace function ${f}cancel(message_ids bigint[], queue_ids integer[], now_ms bigint, out ended bigint[], out running integer)
 language plpgsql ${FIXED_PLANS} as $$
 declare
-  endings ${s}.ending[];
-  running integer;
+  endings ${f}ending[];
 begin
   with locked as (
-    select d.* from (select * from unnest(messages, queues) u(message, queue) order by 1, 2) u, lateral (
-      select * from ${s}.deliveries d where d.message = u.message and d.queue = u.queue for update
+    select u.place, d.* from (
+      select * from unnest(message_ids, queue_ids) with ordinality u(message_id, queue_id, place) order by 1, 2
+    ) u, lateral (
+      select * from ${s}.deliveries d where d.message_id = u.message_id and d.queue_id = u.queue_id for update
     ) d
   ), marked as (
-    update ${s}.deliveries d set cancelled = true from locked l
-    where d.message = l.message and d.queue = l.queue and l.claim is not null
+    update ${s}.deliveries d set cancel_requested = true from locked l
+    where d.message_id = l.message_id and d.queue_id = l.queue_id and l.claim_token is not null
   )
-  select array_agg((message, queue, 'cancelled', attempts,
-      ${WITHOUT_PROGRESS},
-      null)::${s}.ending) filter (where claim is null),
-    count(claim)
-  into endings, running from locked;
-  perform ${s}.finish(endings, now_ms);
-  return json_build_object('cancelled', coalesce(cardinality(endings), 0), 'running', running);
+  select array_agg((message_id, queue_id, 'cancelled', attempts, ${WITHOUT_PROGRESS}, null)::${f}ending) filter (where claim_token is null),
+    array_agg(place) filter (where claim_token is null), count(claim_token)
+  into endings, ended, running from locked;
+  perform ${f}finish(endings, now_ms);
 end $$;
 
 -- Runs in the handler's transaction, whose lock on the row keeps every other claim away until it ends.
-create function ${s}.complete(request text) returns text language plpgsql ${FIXED_PLANS} as $$
+create or replace function ${f}complete(request text) returns text language plpgsql ${FIXED_PLANS} as $$
 declare
   input jsonb := request;
-  ending ${s}.ending := jsonb_populate_record(null::${s}.ending, input);
+  ending ${f}ending := (input->>'message', input->>'queue', 'delivered', input->>'attempts', input->>'attemptLog', input->>'token');
 begin
-  if input->>'store' <> (select id from ${s}.catalog) then return 'foreign'; end if;
+  if input->>'store' <> (select id from ${s}.store) then return 'foreign'; end if;
   perform from ${s}.deliveries d
-  where d.message = ending.message and d.queue = ending.queue and d.claim = ending.claim for update;
+  where d.message_id = ending.message_id and d.queue_id = ending.queue_id and d.claim_token = ending.claim_token for update;
   if not found then return 'false'; end if;
-  perform ${s}.finish(array[ending], ${NOW});
+  perform ${f}finish(array[ending], ${NOW});
   return 'true';
 end $$;
 `;

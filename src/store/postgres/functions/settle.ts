@@ -1,107 +1,125 @@
+import { IN_DIGEST, READY, SUSPECT, TIMER } from '../../stages.js';
+import type { Names } from '../site.js';
 import { WITHOUT_PROGRESS } from './finish.js';
 import { LOCK_WAIT, NOW, WORKING } from './plans.js';
 
-/** The function through which every outcome is written. */
-export const settle = (s: string): string => `
-create type ${s}.outcome as (
-  n integer, message bigint, queue integer, token bigint, state text, wait bigint, suspect boolean, attempts integer, trail text
-);
+const OUTCOMES = `jsonb_to_recordset(input->'outcomes') o(n integer, message bigint, queue integer, token bigint, state text,
+      wait bigint, throttle bigint, suspicion smallint, attempts integer, "attemptLog" text)`;
+const HELD = 'd.message_id = o.message and d.queue_id = o.queue and d.claim_token is not distinct from o.token';
+const WAIT_FOR_LOCKS = `perform set_config('lock_timeout', '${LOCK_WAIT}', true)`;
 
--- Deletes those of the claims that hold nothing.
-create function ${s}.vacate(tokens bigint[]) returns void language plpgsql as $$
+/** The functions through which every outcome is written. */
+export const settle = ({ s, f }: Names): string => `
+-- Applies the outcomes that are spelt out. It skips a locked row, and gives the positions that it applied as asked.
+create or replace function ${f}apply_outcomes(input jsonb, now_ms bigint, out applied integer[], out conflicts json[], out keys ${f}ordered_key[])
+language plpgsql as $$
+declare
+  endings ${f}ending[];
+  cancelled integer[];
+  throttles boolean;
 begin
-  delete from ${s}.claims where ctid = any(array(
-    select ctid from ${s}.claims c where token = any(tokens)
-      and (select true from ${s}.running r where r.token = c.token and r.queue = c.queue limit 1) is null
-    for update skip locked));
+  with locked as (
+    select o.*, o."attemptLog" as attempt_log, d.tenant, d.key, d.holds_key or d.digest_id is not null as moves_key,
+      d.cancel_requested and o.state <> 'delivered' as overruled
+    from ${OUTCOMES}, lateral (select * from ${s}.deliveries d where ${HELD} for update skip locked) d
+  ), waiting as (
+    -- A digest's members all wait alike until the last is back, and the election then starts the digest again.
+    update ${s}.deliveries d set claim_token = null, attempts = o.attempts, attempt_log = o.attempt_log,
+      has_started = d.has_started or d.attempt_log is distinct from o.attempt_log,
+      due_at = coalesce(now_ms + o.wait, d.due_at), suspicion = nullif(o.suspicion, 0), holds_key = d.holds_key and d.digest_id is null,
+      stage = case when d.digest_id is not null then ${IN_DIGEST} when o.suspicion > 0 then ${SUSPECT}
+        when o.wait > 0 then ${TIMER} else ${READY} end
+    from locked o where d.message_id = o.message and d.queue_id = o.queue and o.state = 'waiting' and not o.overruled
+  )
+  select array_agg((message, queue, case when overruled then 'cancelled' else state end, attempts,
+      case when overruled then ${WITHOUT_PROGRESS} else attempt_log end,
+      null)::${f}ending) filter (where state <> 'waiting' or overruled),
+    coalesce(array_agg(n) filter (where not overruled), '{}'), coalesce(array_agg(n) filter (where overruled), '{}'),
+    array_agg((queue, tenant, key)::${f}ordered_key) filter (where moves_key), bool_or(throttle is not null)
+  into endings, applied, cancelled, keys, throttles from locked;
+
+  ${WAIT_FOR_LOCKS};
+  if throttles then
+    insert into ${s}.lane_throttles as t (queue_id, tenant, expires_at)
+    select o.queue, d.tenant, now_ms + max(o.throttle) from ${OUTCOMES}
+    join ${s}.deliveries d on d.message_id = o.message and d.queue_id = o.queue
+    where o.throttle is not null and o.n = any(applied || cancelled) group by 1, 2 order by 1, 2
+    on conflict (queue_id, tenant) do update set expires_at = greatest(t.expires_at, excluded.expires_at);
+  end if;
+  perform ${f}finish(endings, now_ms);
+
+  conflicts := '{}';
+  if cardinality(applied) = jsonb_array_length(input->'outcomes') then return; end if;
+  conflicts := array(
+    select json_build_array(o.n - 1, case
+      when o.n = any(cancelled) then 'cancelled'
+      when (select true from ${s}.deliveries d where ${HELD}) then 'locked'
+      when (select e.claim_token from ${s}.ended_deliveries e where e.message_id = o.message and e.queue_id = o.queue) = o.token then 'completed'
+      else 'lost' end)
+    from ${OUTCOMES} where o.n <> all(applied));
 end $$;
 
-create function ${s}.settle(request text) returns text language plpgsql ${WORKING} as $$
+create or replace function ${f}settle(request text) returns text language plpgsql ${WORKING} as $$
 declare
   input jsonb := request;
   now_ms bigint := ${NOW};
-  asked ${s}.outcome[] := array(select o from jsonb_populate_recordset(null::${s}.outcome, input->'outcomes') o);
   all_notes jsonb := nullif(input->'notes', 'null');
   written text[];
-  endings ${s}.ending[];
-  applied integer[];
-  cancelled integer[];
-  snags json[] := '{}';
-  keys_moved boolean := input->'heads';
+  keys ${f}ordered_key[];
+  group_ids bigint[];
+  outcomes record;
+  conflicts json[] := '{}';
+  ready jsonb[] := '{}';
 begin
-  if input->>'letters' is not null and (select version from ${s}.catalog) > (input->'version')::integer then
+  if input->>'deadLetters' is not null and (select catalog_version from ${s}.store) > (input->'version')::integer then
     return '"stale"';
   end if;
-  -- Clean deliveries are deleted without locking them first. If one is locked after all, the whole call gives way.
-  perform set_config('lock_timeout', '25', true);
 
-  if input->'clean' > '0' then
+  if input->'successes' > '0' then
+    -- These are deleted without locking them first. If one is locked after all, the whole call gives way.
+    perform set_config('lock_timeout', '25', true);
     with gone as (
       delete from ${s}.deliveries d using (
-        select unnest((input->>'tokens')::bigint[]) as token, unnest((input->>'queues')::integer[]) as queue,
+        select unnest((input->>'tokens')::bigint[]) as token, unnest((input->>'queues')::integer[]) as queue_id,
           unnest((input->>'firsts')::bigint[]) as first, unnest((input->>'lasts')::bigint[]) as last,
           unnest((input->>'places')::integer[]) as place
       ) run
-      where d.message between run.first and run.last and d.queue = run.queue and d.claim = run.token
-      returning d.message, d.queue, d.claim, d.due, all_notes->>(run.place + d.message - run.first)::integer as note,
-        d.secret is not null as had_secret, d.head, d.tenant, d.key
-    ), nudged as (
-      insert into ${s}.nudges select queue, tenant, key from gone where head
+      where d.message_id between run.first and run.last and d.queue_id = run.queue_id and d.claim_token = run.token
+      returning d.message_id, d.queue_id, d.claim_token, d.due_at, all_notes->>(run.place + d.message_id - run.first)::integer as note,
+        d.secret is not null as had_secret, d.holds_key or d.digest_id is not null as frees_key, d.tenant, d.key, d.group_id
     ), kept as (
-      insert into ${s}.receipts (bucket, ended_at, queue, had_secret, messages, dues, notes)
-      select message >> 6, now_ms, queue, had_secret, array_agg(message), array_agg(due),
+      insert into ${s}.delivered_batches (id_block, ended_at, queue_id, had_secret, message_ids, due_times, notes)
+      select message_id >> 6, now_ms, queue_id, had_secret, array_agg(message_id), array_agg(due_at),
         array_agg(note) filter (where all_notes is not null)
       from gone group by 1, 3, 4
-      returning cardinality(messages)
     )
     -- They are named only if some are missing.
-    select case when coalesce(sum(cardinality), 0) < (input->'clean')::integer
-      then array(select concat_ws('-', message, queue, claim) from gone) end
-    into written from kept;
-  end if;
-
-  if cardinality(asked) > 0 then
-    with locked as (
-      select o.*, d.head, d.cancelled and o.state <> 'delivered' as overruled from unnest(asked) o, lateral (
-        select d.head, d.cancelled from ${s}.deliveries d
-        where d.message = o.message and d.queue = o.queue and d.claim is not distinct from o.token
-        for update skip locked
-      ) d
-    ), waiting as (
-      update ${s}.deliveries d set claim = null, attempts = o.attempts, trail = o.trail,
-        started = d.started or d.trail is distinct from o.trail,
-        due = coalesce(now_ms + o.wait, d.due),
-        stage = case when o.suspect then 3 when o.wait > 0 then 0 else 1 end
-      from locked o where d.message = o.message and d.queue = o.queue and o.state = 'waiting' and not o.overruled
-    )
-    select array_agg((message, queue, case when overruled then 'cancelled' else state end, attempts,
-        case when overruled then ${WITHOUT_PROGRESS} else trail end,
-        null)::${s}.ending) filter (where state <> 'waiting' or overruled),
-      coalesce(array_agg(n) filter (where not overruled), '{}'), coalesce(array_agg(n) filter (where overruled), '{}'),
-      keys_moved or bool_or(head)
-    into endings, applied, cancelled, keys_moved from locked;
-    perform ${s}.finish(endings, now_ms);
-
-    if cardinality(applied) < cardinality(asked) then
-      snags := array(
-        select json_build_array(o.n - 1, case
-          when o.n = any(cancelled) then 'cancelled'
-          when (select true from ${s}.deliveries d
-            where d.message = o.message and d.queue = o.queue and d.claim is not distinct from o.token) then 'busy'
-          when (select e.claim from ${s}.ended e where e.message = o.message and e.queue = o.queue) = o.token then 'completed'
-          else 'lost' end)
-        from unnest(asked) o where o.n <> all(applied));
-    end if;
-    if input->>'letters' is not null and ${s}.append(input->>'letters', applied) = 'stale' then
-      raise lock_not_available;
+    select case when count(*) < (input->'successes')::integer then array(select concat_ws('-', message_id, queue_id, claim_token) from gone) end,
+      array_agg((queue_id, tenant, key)::${f}ordered_key) filter (where frees_key), array_agg(group_id) filter (where group_id is not null)
+    into written, keys, group_ids from gone;
+    if group_ids is not null then
+      ${WAIT_FOR_LOCKS};
+      perform ${f}count_ended(group_ids, array_fill('delivered'::text, array[cardinality(group_ids)]), now_ms);
     end if;
   end if;
 
-  delete from ${s}.claims where token = any((input->>'close')::bigint[]);
-  if input->>'vacate' <> '{}' then perform ${s}.vacate((input->>'vacate')::bigint[]); end if;
-  -- Whoever is electing waits for nothing, so it is worth waiting for.
-  if keys_moved then perform set_config('lock_timeout', '${LOCK_WAIT}', true); end if;
-  return json_build_object('written', written, 'snags', snags,
-    'ready', case when keys_moved then ${s}.elect(now_ms - (input->>'now' is null)::integer) else '{}' end);
+  if input->'outcomes' <> '[]' then
+    outcomes := ${f}apply_outcomes(input, now_ms);
+    conflicts := outcomes.conflicts;
+    keys := keys || outcomes.keys;
+    if input->>'deadLetters' is not null then
+      -- A dead letter can cancel deliveries that somebody's transaction has locked, which is not worth waiting for.
+      perform set_config('lock_timeout', '25', true);
+      if ${f}append(input->>'deadLetters', outcomes.applied) = 'stale' then raise lock_not_available; end if;
+    end if;
+  end if;
+
+  if input->>'close' <> '{}' then delete from ${s}.claims where token = any((input->>'close')::bigint[]); end if;
+  if input->>'closeIfEmpty' <> '{}' then perform ${f}close_if_empty((input->>'closeIfEmpty')::bigint[]); end if;
+  if keys is not null then
+    ${WAIT_FOR_LOCKS};
+    ready := ${f}elect(keys, now_ms - (input->>'now' is null)::integer, now_ms);
+  end if;
+  return json_build_object('written', written, 'conflicts', conflicts, 'ready', ready);
 end $$;
 `;

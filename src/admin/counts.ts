@@ -1,0 +1,24 @@
+import type { QueueCounts } from '../store/reports.js';
+import type { AdminStore } from '../store/store.js';
+
+const LEAST_CAP = 1000;
+const ROWS_IN_ALL = 250_000;
+
+/** How far each of this many counts may go, so that together they stay quick. */
+export function capFor(counts: number): number {
+  return Math.max(LEAST_CAP, Math.floor(ROWS_IN_ALL / Math.max(counts, 1)));
+}
+
+/** Counts every queue a little way, and then shares the effort among the counts that turned out large. */
+export async function countDeliveries(
+  admin: AdminStore,
+  queues: number[],
+): Promise<Map<number, QueueCounts & { cap: number }>> {
+  const large = ({ waiting, delivered, dead, expired, cancelled }: QueueCounts): number =>
+    [waiting, delivered, dead, expired, cancelled].filter((count) => count >= LEAST_CAP).length;
+  const first = await admin.queueCounts(queues, LEAST_CAP);
+  const cap = capFor(first.reduce((sum, one) => sum + large(one), 0));
+  const again = cap > LEAST_CAP ? first.filter(large).map(({ queue }) => queue) : [];
+  const second = again.length > 0 ? await admin.queueCounts(again, cap) : [];
+  return new Map([...first, ...second].map((one) => [one.queue, { ...one, cap }]));
+}

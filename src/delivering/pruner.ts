@@ -1,0 +1,34 @@
+import type { Engine } from '../engine.js';
+import { DAY } from '../policy/duration.js';
+import { performance, sleep } from '../timers.js';
+
+const DEFAULT_KEEP = 7 * DAY;
+const LONGEST_INTERVAL = 30_000;
+const SHORTEST_INTERVAL = 1000;
+
+/** Deletes old history. Every worker and every process with pull consumers has one, so that none has to lead. */
+export class Pruner {
+  readonly #engine: Engine;
+  #dueAt = Number.NEGATIVE_INFINITY;
+
+  constructor(engine: Engine) {
+    this.#engine = engine;
+  }
+
+  get due(): boolean {
+    return this.#engine.clock.elapsed() >= this.#dueAt;
+  }
+
+  /** Goes on until nothing is left, or until `stopped` says so. */
+  async prune(stopped: () => boolean): Promise<void> {
+    const { store, catalog, clock, keep = DEFAULT_KEEP } = this.#engine;
+    const shortest = catalog
+      .all()
+      .reduce((least, { rules, stored }) => Math.min(least, rules.keep ?? stored.defaultKeep ?? keep), keep);
+    this.#dueAt = clock.elapsed() + Math.min(LONGEST_INTERVAL, Math.max(shortest / 2, SHORTEST_INTERVAL));
+    // Resting for half as long as each batch took leaves the database to deliveries.
+    for (let since = performance.now(); !stopped() && (await store.work.prune(keep)); since = performance.now()) {
+      await sleep((performance.now() - since) / 2);
+    }
+  }
+}

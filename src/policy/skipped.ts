@@ -1,0 +1,16 @@
+/** Why a redrive leaves a dead delivery dead, in words that follow a count. */
+const REASONS = {
+  expired: 'past the ttl',
+  superseded: 'superseded by a later message',
+  secretErased: 'without the secret, which has been erased',
+  queueRemoved: 'in a queue that has been removed',
+};
+
+/** A sentence on what a redrive has left dead, or nothing if it has left none. */
+export function describeSkipped(skipped: Partial<Record<keyof typeof REASONS, number>>): string | undefined {
+  const parts = Object.entries(REASONS).flatMap(([reason, words]) => {
+    const count = skipped[reason as keyof typeof REASONS];
+    return count ? `${count.toLocaleString('en')} ${words}` : [];
+  });
+  return parts.length > 0 ? `Left dead: ${parts.join('; ')}.` : undefined;
+}

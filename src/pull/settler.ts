@@ -1,0 +1,122 @@
+import { type Result, resultOf } from '../delivering/results.js';
+import { settleOnce } from '../delivering/settlement.js';
+import type { Engine } from '../engine.js';
+import type { Verdict } from '../policy/outcomes.js';
+import { presentable } from '../policy/text.js';
+import type { Conflict, DeliveryRow } from '../store/claims.js';
+import { Contended } from '../store/store.js';
+import { sleep } from '../timers.js';
+import type { Outstanding } from './outstanding.js';
+import { receiptOf, refOf } from './receipts.js';
+
+export const OUTCOMES = ['ack', 'fail', 'give-up', 'snooze', 'throttle'] as const;
+
+/** A `PullOutcome` that has been checked. */
+export interface CheckedOutcome {
+  receipt: string;
+  outcome: (typeof OUTCOMES)[number];
+  error?: string | undefined;
+  note?: string | undefined;
+  wait?: number | undefined;
+  /** JSON text. */
+  result?: string | undefined;
+}
+
+export type SettleResult = 'stored' | 'cancelled' | 'lost';
+
+/** A dead letter needs its delivery's payload, so no more than this many are read at a time. */
+const PAYLOADS_AT_ONCE = 16;
+
+function verdictOf({ outcome, wait }: CheckedOutcome, error: string | undefined): Verdict {
+  const reason = error ?? 'The consumer gave no reason';
+  if (outcome === 'ack') return { kind: 'delivered' };
+  if (outcome === 'fail') return { kind: 'failed', error: reason, wait };
+  if (outcome === 'give-up') return { kind: 'gave-up', error: reason };
+  return outcome === 'snooze' ? { kind: 'snoozed', wait: wait! } : { kind: 'throttled', throttle: wait!, error };
+}
+
+/** Stores what consumers have made of their deliveries. */
+export class PullSettler {
+  readonly #engine: Engine;
+  readonly #outstanding: Outstanding;
+
+  constructor(engine: Engine, outstanding: Outstanding) {
+    this.#engine = engine;
+    this.#outstanding = outstanding;
+  }
+
+  /** The deliveries that these receipts still hold, by receipt. */
+  async read(receipts: string[], withPayloads: boolean): Promise<Map<string, DeliveryRow>> {
+    const rows = receipts.length > 0 ? await this.#engine.store.work.claimed(receipts.map(refOf), withPayloads) : [];
+    await this.#engine.catalog.learnQueuesOf(rows);
+    return new Map(rows.map((row) => [receiptOf(row), row]));
+  }
+
+  async settle(outcomes: CheckedOutcome[]): Promise<SettleResult[]> {
+    const { catalog, store, time } = this.#engine;
+    const refs = outcomes.map(({ receipt }) => refOf(receipt));
+    await catalog.learnQueuesOf(refs);
+    // History is stamped by the database's clock, which an instance that has claimed nothing does not know yet.
+    if (!time.synced) time.sync((await store.work.poll(null)).now);
+    const firsts = new Map(outcomes.toReversed().map((outcome) => [outcome.receipt, outcome]));
+    const [small, large]: [CheckedOutcome[], CheckedOutcome[]] = [[], []];
+    outcomes.forEach((one, n) => {
+      const mayDie = one.outcome === 'fail' || one.outcome === 'give-up';
+      if (firsts.get(one.receipt) === one)
+        (mayDie && catalog.byId(refs[n]!.queue)?.rules.deadTopic ? large : small).push(one);
+    });
+
+    const settled = new Map<CheckedOutcome, SettleResult>();
+    await this.#settle(small, false, settled);
+    for (let n = 0; n < large.length; n += PAYLOADS_AT_ONCE)
+      await this.#settle(large.slice(n, n + PAYLOADS_AT_ONCE), true, settled);
+    return outcomes.map((outcome) => settled.get(outcome) ?? 'lost');
+  }
+
+  /** Writes results, waiting briefly for any whose row is locked. Gives the conflicts. */
+  async store(results: Result[]): Promise<Map<Result, Conflict | undefined>> {
+    const conflicts = new Map<Result, Conflict | undefined>();
+    for (let left = results, pause = 2; left.length > 0; pause *= 2) {
+      if (pause > 4096) throw new Contended('a delivery is being cancelled');
+      const found = await settleOnce(this.#engine, left);
+      for (const result of left) conflicts.set(result, found.get(result));
+      left = left.filter((result) => found.get(result) === 'locked');
+      if (left.length > 0) await sleep(pause);
+    }
+    return conflicts;
+  }
+
+  async #settle(
+    outcomes: CheckedOutcome[],
+    withPayloads: boolean,
+    settled: Map<CheckedOutcome, SettleResult>,
+  ): Promise<void> {
+    const known = outcomes
+      .map(({ receipt }) => this.#outstanding.take(receipt))
+      .map((row) => (withPayloads ? undefined : row));
+    const read = await this.read(
+      outcomes.filter((_, n) => !known[n]).map(({ receipt }) => receipt),
+      withPayloads,
+    );
+    const results = new Map<Result, CheckedOutcome>();
+    outcomes.forEach((outcome, n) => {
+      const row = known[n] ?? read.get(outcome.receipt);
+      if (row && this.#engine.catalog.byId(row.queue)) results.set(this.#resultOf(row, outcome), outcome);
+    });
+    for (const [result, conflict] of await this.store([...results.keys()]))
+      settled.set(
+        results.get(result)!,
+        conflict === undefined ? 'stored' : conflict === 'cancelled' ? conflict : 'lost',
+      );
+  }
+
+  #resultOf(row: DeliveryRow, outcome: CheckedOutcome): Result {
+    const { catalog, vault, time } = this.#engine;
+    const secret = row.secret === null ? {} : vault.open<Record<string, string>>(row.secret);
+    // Without the key, nothing could tell whether the words quote the secret.
+    const scrub = (text: string | undefined): string | undefined =>
+      text && (secret ? presentable(text, secret) : '[withheld]');
+    const output = { note: scrub(outcome.note), result: outcome.result };
+    return resultOf(catalog.byId(row.queue)!, row, verdictOf(outcome, scrub(outcome.error)), output, time);
+  }
+}

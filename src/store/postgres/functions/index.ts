@@ -1,0 +1,35 @@
+import { createHash } from 'node:crypto';
+import type { Names } from '../site.js';
+import { append } from './append.js';
+import { checks } from './checks.js';
+import { claim } from './claim.js';
+import { elect } from './elect.js';
+import { finish } from './finish.js';
+import { gather } from './gather.js';
+import { leases } from './leases.js';
+import { poll } from './poll.js';
+import { prune } from './prune.js';
+import { entryPoints, publish } from './publish.js';
+import { settle } from './settle.js';
+import { types } from './types.js';
+
+const PARTS = [types, finish, append, checks, publish, claim, leases, gather, elect, poll, settle, prune];
+
+const render = (names: Names): string => PARTS.map((part) => part(names)).join('');
+
+const digest = createHash('sha256').update(render({ s: '', f: '' }));
+
+/**
+ * Stored functions are code, and each release installs its own beside those of the releases that may still be running.
+ * Their names start with a hash of their text, so no change to them can go without a new version.
+ */
+export const FUNCTION_PREFIX: string = `v${digest.digest('hex').slice(0, 8)}_`;
+
+export function namesOf(schema: string): Names {
+  return { s: `"${schema}"`, f: `"${schema}".${FUNCTION_PREFIX}` };
+}
+
+export const functionsSql = (schema: string): string => render(namesOf(schema));
+
+/** The functions that users call. They keep their names, and so their grants, from release to release. */
+export const publicFunctionsSql = (schema: string): string => entryPoints(namesOf(schema));

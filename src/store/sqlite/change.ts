@@ -1,0 +1,78 @@
+import { withoutProgress } from '../../policy/attempt-log.js';
+import type { Outcome } from '../claims.js';
+import type { EndState } from '../records.js';
+import type { Key } from './keys.js';
+import type { Session } from './session.js';
+
+export interface Ending extends Pick<Outcome, 'message' | 'queue' | 'attempts' | 'attemptLog' | 'token'> {
+  state: EndState;
+}
+
+/** Ends deliveries within one write, and collects what has to follow from that before it commits. */
+export class Change {
+  readonly db: Session;
+  readonly now: number;
+  /** Ordered keys whose holder may have to change. */
+  readonly keys: Key[] = [];
+  /** Groups that have lost deliveries, and so may have ended. */
+  readonly groups = new Set<number>();
+
+  constructor(db: Session) {
+    this.db = db;
+    this.now = db.now();
+  }
+
+  /** Moves a delivery into history and erases its secret. */
+  finish({ message, queue, state, attempts, attemptLog, token }: Ending): void {
+    this.db.run(
+      `insert into $ended_deliveries
+         (message_id, queue_id, state, due_at, expires_at, ended_at, claim_token, attempts, had_secret, attempt_log, tenant, key)
+       select message_id, queue_id, @state, due_at, expires_at, @now, @token, @attempts, has_secret, @attemptLog,
+         iif(@state = 'dead', tenant, null), iif(@state = 'dead', key, null)
+       from $deliveries where message_id = @message and queue_id = @queue`,
+      { message, queue, state, attempts, attemptLog, token, now: this.now },
+    );
+    this.remove('message_id = @message and queue_id = @queue', { message, queue }, state);
+  }
+
+  /** Deletes deliveries that have ended in `state`, with their secrets. */
+  remove(where: string, values: object, state: EndState): void {
+    const { db } = this;
+    const gone = db.tuples<[string, hadSecret: number, freesKey: number, group: number | null, ...Key]>(
+      `delete from $deliveries where ${where}
+       returning cast(message_id as text), has_secret, holds_key or digest_id is not null, group_id, queue_id, tenant, key`,
+      values,
+    );
+    const counts = new Map<number, number>();
+    for (const [, , freesKey, group, ...key] of gone) {
+      if (freesKey) this.keys.push(key);
+      if (group !== null) counts.set(group, (counts.get(group) ?? 0) + 1);
+    }
+    for (const [group, count] of counts) {
+      const sql = `update $message_groups set remaining = remaining - @count, ${state} = ${state} + @count where id = @group`;
+      db.run(sql, { group, count });
+      this.groups.add(group);
+    }
+    const secretive = gone.filter(([, hadSecret]) => hadSecret);
+    if (secretive.length === 0) return;
+    db.shredding(() => {
+      for (const [message, , , , queue] of secretive)
+        db.run('delete from $secrets where message_id = ? and queue_id = ?', message, queue);
+    });
+    db.erased = true;
+  }
+
+  /** Ends the selected deliveries that wait, and marks those that run. `selection` gives rows of `$deliveries d`. */
+  cancel(selection: string, values: object): { cancelled: number; running: number } {
+    // A write comes first, since a deferred transaction that has only read cannot wait for the lock.
+    const marked = this.db.tuples<[string, number, number, string | null, number]>(
+      `update $deliveries set cancel_requested = 1 where (message_id, queue_id) in (select d.message_id, d.queue_id from ${selection})
+       returning cast(message_id as text), queue_id, attempts, attempt_log, claim_token is not null`,
+      values,
+    );
+    const waiting = marked.filter(([, , , , claimed]) => !claimed);
+    for (const [message, queue, attempts, log] of waiting)
+      this.finish({ message, queue, state: 'cancelled', attempts, attemptLog: withoutProgress(log), token: null });
+    return { cancelled: waiting.length, running: marked.length - waiting.length };
+  }
+}

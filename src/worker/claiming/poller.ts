@@ -1,0 +1,134 @@
+import { Alarm, realClock } from '../../clock.js';
+import type { Engine } from '../../engine.js';
+import type { Polled } from '../../store/claims.js';
+import { WakeList } from '../../store/wakes.js';
+import { nextTurn, performance } from '../../timers.js';
+import type { Lanes } from './lanes.js';
+import type { Scanner } from './scanner.js';
+
+/** A worker that has just found work polls this often, and slows down by degrees while it finds none. */
+const EAGER = 20;
+const IDLE = 300;
+const AFTER_FAILURE = 1000;
+
+export interface PollerParts {
+  engine: Engine;
+  lanes: Lanes;
+  scanner: Scanner;
+  /** False for `runDue`, which polls only when it is told to. */
+  continuous: boolean;
+  polled(polled: Polled): void;
+}
+
+/** Promotes timers and finds lanes with due work. Polling alone is correct; wake-ups only make it quicker. */
+export class Poller {
+  readonly #parts: PollerParts;
+  readonly #nextDue: Alarm;
+  readonly #routine = new Alarm(realClock, () => this.request());
+  #polling: Promise<void> | undefined;
+  #again = false;
+  #interval = EAGER;
+  /** A scan that is slow, as it is over many dead index entries, gets a fifth of the time at most. */
+  #scanAt = 0;
+  #tenantsVersion: number | undefined;
+  #lastGood = performance.now();
+  #progress = 0;
+  #stopped = false;
+
+  constructor(parts: PollerParts) {
+    this.#parts = parts;
+    this.#nextDue = new Alarm(parts.engine.clock, () => this.request());
+  }
+
+  get busy(): boolean {
+    return this.#polling !== undefined;
+  }
+
+  /** When a poll last succeeded, by `performance.now`. */
+  get lastGood(): number {
+    return this.#lastGood;
+  }
+
+  /** Counts what polls have found that a claim will not count. */
+  get progress(): number {
+    return this.#progress;
+  }
+
+  /** Polls after `wait` or, without one, as soon as the poll in flight has ended. */
+  request(wait = 0): void {
+    if (this.#stopped || !this.#parts.continuous) return;
+    if (wait > 0) this.#nextDue.set(wait);
+    else if (this.#polling) this.#again = true;
+    else
+      this.#start(false).catch((error) => this.#stopped || this.#parts.engine.events.trouble('Polling failed', error));
+  }
+
+  /** As `request`, with a scan however slow the last one was. */
+  requestScan(): void {
+    this.#scanAt = 0;
+    this.request();
+  }
+
+  /** Makes one poll that starts after this call, scan included. */
+  async pollNow(): Promise<void> {
+    while (this.#polling) await this.#polling.catch(() => {});
+    if (!this.#stopped) await this.#start(true);
+  }
+
+  stop(): void {
+    this.#stopped = true;
+    this.#nextDue.clear();
+    this.#routine.clear();
+  }
+
+  #start(alwaysScan: boolean): Promise<void> {
+    this.#again = false;
+    this.#routine.clear();
+    this.#interval = Math.min(this.#interval * 1.5, IDLE);
+    let wait = AFTER_FAILURE;
+    this.#polling = this.#poll(alwaysScan)
+      .then(() => {
+        wait = this.#again ? 0 : this.#interval;
+      })
+      .finally(() => {
+        this.#polling = wait === 0 ? nextTurn().then(() => this.#resume()) : undefined;
+        if (wait > 0 && !this.#stopped) this.#routine.set(wait);
+      });
+    return this.#polling;
+  }
+
+  #resume(): void {
+    this.#polling = undefined;
+    this.request();
+  }
+
+  async #poll(alwaysScan: boolean): Promise<void> {
+    const { engine, lanes, scanner } = this.#parts;
+    // The caller's turn ends first, since SQLite would answer inside it.
+    await undefined;
+    const askedAt = performance.now();
+    const scan = alwaysScan || askedAt >= this.#scanAt ? scanner.begin() : undefined;
+    const polled = await engine.store.work.poll(scan?.request ?? null);
+    engine.time.sync(polled.now);
+    this.#lastGood = performance.now();
+    const took = this.#lastGood - askedAt;
+    if (scan && took > 10) this.#scanAt = this.#lastGood + Math.min(4 * took, 1000);
+    if (this.#stopped) return;
+    // The wait counts from when the database read its clock, and the next poll needs time to get there too.
+    const lead = engine.clock.stored() === null ? Math.min(took, 1) : 0;
+    if (polled.nextIn !== null && polled.nextIn > 0) this.#nextDue.set(polled.nextIn - lead);
+    const stale = polled.catalogVersion > engine.catalog.version;
+    if (stale) await engine.catalog.refresh();
+    if (stale || polled.nextIn === 0) {
+      this.#again = true;
+      this.#progress++;
+    }
+    if (polled.tenantsVersion !== (this.#tenantsVersion ?? polled.tenantsVersion))
+      for (const lane of lanes.all()) lane.forgetLimits();
+    this.#tenantsVersion = polled.tenantsVersion;
+    this.#parts.polled(polled);
+    lanes.wake(polled.promoted);
+    if (polled.promoted.length > 0) engine.store.announce(new WakeList().add({ lanes: polled.promoted }));
+    if (!scan || scanner.finish(scan, polled)) this.#interval = EAGER;
+  }
+}

@@ -1,0 +1,184 @@
+import type { BatchHandler, Delivery, Handler } from '../../api/delivery.js';
+import type { Failure } from '../../delivering/results.js';
+import { verdictOf } from '../../delivering/verdicts.js';
+import { isError } from '../../errors.js';
+import type { Verdict } from '../../policy/outcomes.js';
+import { describe, presentable } from '../../policy/text.js';
+import type { Slot } from '../../scheduling/shares.js';
+import type { Lane } from '../claiming/lane.js';
+import type { ClaimedDelivery } from '../claiming/prefetch.js';
+import type { Invoker } from './invoker.js';
+import type { RunningDelivery } from './running-delivery.js';
+
+const DELIVERED: Verdict = { kind: 'delivered' };
+const ROLLED_BACK: Verdict = { kind: 'failed', error: 'The transaction that completed the delivery did not commit' };
+
+/** What an attempt is given. */
+export interface AttemptContext {
+  invoker: Invoker;
+  now(): number;
+  /** Is called before a handler's outcome counts, since a lease may have run out while it blocked the event loop. */
+  checkLease(member: RunningDelivery): void;
+  record(member: RunningDelivery, verdict: Verdict, failure?: Failure): void;
+  /** Its handler has returned or thrown. */
+  ended(attempt: Attempt): void;
+}
+
+/** Where and when an attempt starts. */
+export interface Start {
+  lane: Lane;
+  slot: Slot;
+  /** The first of the deliveries that the slot took. */
+  first: ClaimedDelivery;
+  /** By `performance.now`. */
+  startedAt: number;
+  /** By the database's clock. */
+  now: number;
+  /** By `Clock.elapsed`. */
+  deadline: number;
+}
+
+function isRejection(result: unknown): result is PromiseRejectedResult {
+  return (result as Partial<PromiseRejectedResult> | undefined)?.status === 'rejected';
+}
+
+/** One call of a handler in one slot: for one delivery, a batch or a digest. */
+export class Attempt {
+  readonly start: Start;
+  readonly members: RunningDelivery[];
+  /** Its place among those that run. */
+  place = 0;
+  readonly #context: AttemptContext;
+  /** It started while an outage held its lane, and has not failed yet. */
+  #probe: boolean;
+
+  constructor(context: AttemptContext, start: Start, members: RunningDelivery[]) {
+    this.#context = context;
+    this.start = start;
+    this.members = members;
+    this.#probe = start.lane.probing;
+  }
+
+  readonly run = (): void => {
+    const { handler, definition } = this.start.lane.queue;
+    const alone = this.members.length === 1 && !definition.rules.digest;
+    void (alone && typeof handler === 'function' ? this.#runOne(handler, this.members[0]!) : this.#runMany(handler));
+  };
+
+  /** Ends the members that are still running, whatever the handler does later. One that gets no verdict is orphaned. */
+  interrupt(reason: Error, verdictFor: (member: RunningDelivery) => Verdict | undefined): void {
+    for (const member of this.members) {
+      if (member.state !== 'running') continue;
+      const verdict = verdictFor(member);
+      member.state = verdict ? 'ended' : 'orphaned';
+      member.abort(reason);
+      if (verdict)
+        this.#context.record(
+          member,
+          verdict,
+          verdict.kind === 'failed' ? { thrown: reason, secret: undefined } : undefined,
+        );
+    }
+  }
+
+  async #runOne(handler: Handler, member: RunningDelivery): Promise<void> {
+    const { invoker } = this.#context;
+    const delivery = member.delivery as Delivery;
+    try {
+      const validating = invoker.validate(delivery, this.start.lane.queue);
+      if (validating) await validating;
+      if (member.state !== 'running') return;
+      await invoker.callOne(handler, delivery);
+      this.#succeed(member);
+    } catch (thrown) {
+      // A handler that throws at once must not end inside the call that started it.
+      await undefined;
+      this.#fail(member, thrown, member.delivery.secret);
+    }
+    this.#context.ended(this);
+  }
+
+  async #runMany(handler: Handler | BatchHandler): Promise<void> {
+    await undefined;
+    for (const member of this.members) {
+      try {
+        const validating = this.#context.invoker.validate(member.delivery as Delivery, this.start.lane.queue);
+        if (validating) await validating;
+      } catch (thrown) {
+        this.#fail(member, thrown, member.delivery.secret);
+      }
+    }
+    const members = this.members.filter(({ state }) => state === 'running');
+    // An error may quote the secret of any member, and is stored with them all.
+    const secrets = members.flatMap(({ delivery }) => Object.values(delivery.secret ?? {}));
+    const secret = secrets.length > 0 ? Object.fromEntries(secrets.entries()) : undefined;
+    try {
+      const results = members.length > 0 ? await this.#call(handler, members) : [];
+      members.forEach((member, n) => {
+        const result = results[n];
+        if (isRejection(result)) this.#fail(member, result.reason, secret);
+        else if (isError(result)) this.#fail(member, result, secret);
+        else this.#succeed(member);
+      });
+    } catch (thrown) {
+      const error = presentable(describe(thrown), secret);
+      for (const member of members) this.#fail(member, thrown, secret, error);
+    }
+    this.#context.ended(this);
+  }
+
+  /** Gives a result for each member if the handler does, and otherwise none. */
+  async #call(handler: Handler | BatchHandler, members: RunningDelivery[]): Promise<unknown[]> {
+    const { invoker } = this.#context;
+    if (typeof handler === 'function') {
+      const latest = members.at(-1)!;
+      latest.digest = members;
+      await invoker.callOne(handler, latest.delivery as Delivery);
+      return [];
+    }
+    const results = await invoker.callBatch(
+      handler,
+      members.map(({ delivery }) => delivery as Delivery),
+    );
+    if (!Array.isArray(results)) return [];
+    if (results.length === members.length) return results;
+    throw new Error(`The batch handler gave ${results.length} results for ${members.length} deliveries`);
+  }
+
+  #succeed(member: RunningDelivery): void {
+    this.#context.checkLease(member);
+    if (member.state === 'ended') return;
+    member.state = 'ended';
+    this.start.lane.succeed(this.start.now);
+    // If the handler's transaction has committed, the store says so, and this verdict is dropped.
+    this.#context.record(member, member.completed ? ROLLED_BACK : DELIVERED);
+  }
+
+  #fail(
+    member: RunningDelivery,
+    thrown: unknown,
+    secret: Failure['secret'],
+    error = presentable(describe(thrown), secret),
+  ): void {
+    this.#context.checkLease(member);
+    if (member.state !== 'running') return;
+    member.state = 'ended';
+    this.#context.record(member, this.#applyToLane(member, verdictOf(thrown, error)), { thrown, secret });
+  }
+
+  /** Holds the lane if the verdict calls for that, and gives the verdict to store. */
+  #applyToLane({ claimed: { row } }: RunningDelivery, verdict: Verdict): Verdict {
+    const { lane } = this.start;
+    const { outages } = lane.queue;
+    if ('throttle' in verdict && verdict.throttle) lane.throttle(verdict.throttle);
+    if (verdict.kind === 'snoozed' && verdict.error) outages.noteTrouble(verdict.error, this.#context.now());
+    if (verdict.kind !== 'outage') return verdict;
+    const wait = outages.fail(row, verdict.error, {
+      probe: this.#probe,
+      lastSuccess: lane.lastSuccess,
+      now: this.#context.now(),
+    });
+    this.#probe = false;
+    return wait === undefined ? { kind: 'failed', error: verdict.error } : { ...verdict, wait };
+  }
+}

@@ -1,0 +1,82 @@
+import type { BatchHandler, Delivery, Handler, Middleware } from '../../api/delivery.js';
+import type { Engine } from '../../engine.js';
+import { PostriderError } from '../../errors.js';
+import { andThen, type Eventually } from '../../eventually.js';
+import { isDeadLetter } from '../../publishing/dead-letter.js';
+import { validate } from '../../publishing/schemas.js';
+import { DIRECT_HEADER } from '../../store/records.js';
+
+/** Nobody has to declare the topics of these. */
+function isExemptFromTopics({ topic, headers }: Delivery): boolean {
+  return topic.startsWith('postrider/') || headers?.[DIRECT_HEADER] !== undefined || isDeadLetter(headers);
+}
+
+/** Calls handlers through what surrounds them: the topic's schema, the tracing span and the `around` option. */
+export class Invoker {
+  readonly #engine: Pick<Engine, 'schemas' | 'telemetry'>;
+  readonly #around: Middleware | undefined;
+
+  constructor(engine: Pick<Engine, 'schemas' | 'telemetry'>, around: Middleware | undefined) {
+    this.#engine = engine;
+    this.#around = around;
+  }
+
+  /**
+   * Replaces the data with its schema's output, and gives a promise only if the schema is asynchronous. A `typed`
+   * handler never gets a topic that has no schema here, which a newer version of the application may have added.
+   */
+  validate(delivery: Delivery & { data: unknown }, queue: { typed: boolean }): Eventually<void> {
+    const schema = this.#engine.schemas.find(delivery.topic);
+    if (schema) {
+      return andThen(validate(schema, delivery.topic, delivery.data), (output) => {
+        delivery.data = output;
+      });
+    }
+    if (!queue.typed || isExemptFromTopics(delivery)) return;
+    throw new PostriderError(
+      'INVALID_TOPIC',
+      `This worker's topics option lacks "${delivery.topic}", so it leaves the delivery for a worker that knows the topic.`,
+    );
+  }
+
+  callOne(handler: Handler, delivery: Delivery): unknown {
+    const around = this.#around;
+    const { telemetry } = this.#engine;
+    return telemetry.process(
+      delivery,
+      around
+        ? () =>
+            wrap(
+              () => handler(delivery),
+              (next) => around(delivery, next),
+            )
+        : handler,
+    );
+  }
+
+  callBatch(handler: BatchHandler, deliveries: Delivery[]): unknown {
+    const around = this.#around;
+    const handle = (): unknown => handler.handle(deliveries);
+    return this.#engine.telemetry.process(
+      deliveries,
+      around ? () => wrap(handle, (next) => around(deliveries[0]!, next, deliveries)) : handle,
+    );
+  }
+}
+
+/**
+ * Runs `handle` inside `around`, and gives what the handler gave. Middleware that forgets to return `next()` must not
+ * lose a batch's results, or have a delivery count as delivered while its handler is still running.
+ */
+async function wrap(handle: () => unknown, around: (next: () => Promise<unknown>) => unknown): Promise<unknown> {
+  let handling: Promise<unknown> | undefined;
+  let failed = false;
+  const wrapping = around(() => {
+    handling = (async () => handle())();
+    handling.catch(() => (failed = true));
+    return handling;
+  });
+  await wrapping;
+  // Middleware that has waited for a failure and not thrown it on means to swallow it.
+  return failed && wrapping !== undefined ? undefined : handling;
+}

@@ -1,0 +1,194 @@
+import { Bag } from '../../bag.js';
+import { Alarm } from '../../clock.js';
+import type { CapturedContext } from '../../context.js';
+import type { Failure } from '../../delivering/results.js';
+import { screen } from '../../delivering/screening.js';
+import type { Engine } from '../../engine.js';
+import { PostriderError } from '../../errors.js';
+import { deliveryId } from '../../ids.js';
+import type { Verdict } from '../../policy/outcomes.js';
+import type { Slot } from '../../scheduling/shares.js';
+import type { ProgressUpdate } from '../../store/claims.js';
+import { performance } from '../../timers.js';
+import type { Lane } from '../claiming/lane.js';
+import type { Lease, Leases } from '../claiming/leases.js';
+import type { ClaimedDelivery } from '../claiming/prefetch.js';
+import { Attempt, type AttemptContext } from './attempt.js';
+import type { Invoker } from './invoker.js';
+import { RunningDelivery } from './running-delivery.js';
+
+const RELEASED: Verdict = { kind: 'released' };
+
+export interface RunnerParts {
+  engine: Engine;
+  /** The context in which `work` was called. */
+  context: CapturedContext;
+  invoker: Invoker;
+  leases: Leases;
+  record(claimed: ClaimedDelivery, verdict: Verdict, running?: RunningDelivery, failure?: Failure): void;
+  started(slot: Slot, now: number): void;
+  released(slot: Slot, now: number, timedOut: boolean): void;
+}
+
+/** Starts attempts in slots, and ends them when their handlers do not. */
+export class Runner {
+  readonly #parts: RunnerParts;
+  readonly #attempts = new Bag<Attempt>();
+  readonly #attemptContext: AttemptContext;
+  /** One timer serves every attempt, since a timer each would cost more than a quick delivery does. */
+  readonly #timeouts: Alarm;
+  /** The latest reading of `performance.now`, which is too slow to take more than twice for each attempt. */
+  #tick = 0;
+  #starts = 0;
+  #lateness = 0;
+  #missingKey = false;
+
+  constructor(parts: RunnerParts) {
+    const { engine, invoker, leases } = parts;
+    this.#parts = parts;
+    this.#timeouts = new Alarm(engine.clock, () => this.#timeOut());
+    this.#attemptContext = {
+      invoker,
+      now: () => engine.time.now(),
+      checkLease: ({ claimed }) => {
+        this.#tick = performance.now();
+        leases.holds(claimed.lease, this.#tick);
+      },
+      record: (member, verdict, failure) => parts.record(member.claimed, verdict, member, failure),
+      ended: (attempt) => this.#end(attempt, false),
+    };
+  }
+
+  get running(): number {
+    return this.#attempts.size;
+  }
+
+  /** Attempts started, and the sum of how long after their due time. */
+  get totals(): { starts: number; lateness: number } {
+    return { starts: this.#starts, lateness: Math.round(this.#lateness) };
+  }
+
+  /** Whether it has met a secret that it could not read since this was last asked. */
+  takeMissingKey(): boolean {
+    const met = this.#missingKey;
+    this.#missingKey = false;
+    return met;
+  }
+
+  start(lane: Lane, slot: Slot, deliveries: ClaimedDelivery[], startedAt: number): void {
+    const { engine, context } = this.#parts;
+    const { queue } = lane;
+    const first = deliveries[0]!;
+    const now = engine.time.now(startedAt);
+    // An empty list grows by sixteen places at its first push, and most attempts have one member.
+    let members: RunningDelivery[] | undefined;
+    for (const claimed of deliveries) {
+      const screened = this.#screen(lane, claimed, startedAt, now);
+      if (!(screened instanceof RunningDelivery)) this.#parts.record(claimed, screened);
+      else if (members) members.push(screened);
+      else members = [screened];
+    }
+    if (!members) {
+      lane.end(first, undefined);
+      this.#parts.released(slot, startedAt, false);
+      return;
+    }
+    const { timeout } = queue.definition.rules;
+    const elapsed = engine.clock.stored() ?? startedAt;
+    queue.lastStart = now;
+    this.#starts++;
+    this.#lateness += Math.max(0, now - first.row.due);
+    const attempt = new Attempt(
+      this.#attemptContext,
+      { lane, slot, first, startedAt, now, deadline: elapsed + timeout },
+      members,
+    );
+    this.#attempts.add(attempt);
+    this.#timeouts.set(timeout, elapsed);
+    this.#parts.started(slot, startedAt);
+    context.run(attempt.run);
+  }
+
+  /** How many attempts have been running for longer than this, in real time. */
+  olderThan(age: number): number {
+    const before = performance.now() - age;
+    return this.#attempts.list().filter(({ start }) => start.startedAt < before).length;
+  }
+
+  /** The progress that has changed in attempts that have been running for longer than `age`. */
+  progressUpdates(age: number): ProgressUpdate[] {
+    const before = performance.now() - age;
+    const long = this.#attempts.list().filter(({ start }) => start.startedAt < before);
+    return long.flatMap(({ members }) => members.flatMap((member) => member.progressUpdate() ?? []));
+  }
+
+  /** Aborts the attempts that a lost lease covers. Whoever recovers the lease stores what became of them. */
+  abandon(lease: Lease, reason: Error): void {
+    for (const attempt of this.#attempts.list()) {
+      if (!attempt.members.some(({ claimed }) => claimed.lease === lease)) continue;
+      // Only the store can tell whether the handler's own transaction has completed a delivery.
+      this.#interrupt(attempt, reason, ({ claimed, completed }) =>
+        claimed.lease === lease && !completed ? undefined : RELEASED,
+      );
+    }
+  }
+
+  /** Their handlers still decide the outcome, since it may be too late to stop. */
+  cancel(ids: Set<string>): void {
+    const reason = new PostriderError('CANCELLED', 'The delivery was cancelled.');
+    for (const member of this.#attempts.list().flatMap(({ members }) => members)) {
+      if (ids.has(member.delivery.id)) this.#parts.context.run(() => member.abort(reason));
+    }
+  }
+
+  /** Aborts every attempt and gives its deliveries back, at no cost in attempts. */
+  stop(): void {
+    const reason = new PostriderError('STOPPED', 'The worker stopped before the attempt had finished.');
+    for (const attempt of this.#attempts.list()) this.#interrupt(attempt, reason, () => RELEASED);
+    this.#timeouts.clear();
+  }
+
+  /** Frees an attempt's slot, if that has not been done. */
+  #end(attempt: Attempt, timedOut: boolean): void {
+    if (!this.#attempts.delete(attempt)) return;
+    const { lane, slot, first, startedAt } = attempt.start;
+    lane.end(first, (this.#tick - startedAt) / (first.members ? 1 : attempt.members.length));
+    this.#parts.released(slot, this.#tick, timedOut);
+  }
+
+  #interrupt(
+    attempt: Attempt,
+    reason: Error,
+    verdictFor: (member: RunningDelivery) => Verdict | undefined,
+    timedOut = false,
+  ): void {
+    // The signal's listeners are the handler's code too.
+    this.#parts.context.run(() => attempt.interrupt(reason, verdictFor));
+    this.#tick = performance.now();
+    this.#end(attempt, timedOut);
+  }
+
+  #timeOut(): void {
+    const elapsed = this.#parts.engine.clock.elapsed();
+    for (const attempt of this.#attempts.list()) {
+      const { deadline, lane } = attempt.start;
+      if (deadline > elapsed) {
+        this.#timeouts.set(deadline - elapsed, elapsed);
+        continue;
+      }
+      const error = `The attempt timed out after ${lane.queue.definition.rules.timeout} ms`;
+      this.#interrupt(attempt, new PostriderError('TIMEOUT', error), () => ({ kind: 'failed', error }), true);
+    }
+  }
+
+  /** Readies a delivery for its handler, or says why it is not to run. */
+  #screen({ queue }: Lane, claimed: ClaimedDelivery, tick: number, now: number): RunningDelivery | Verdict {
+    const { row, lease } = claimed;
+    const { leases, engine } = this.#parts;
+    if (!queue.open || !leases.holds(lease, tick) || lease.cancelled?.has(deliveryId(row))) return RELEASED;
+    const screened = screen(engine, queue.definition, row, now);
+    if (!('kind' in screened)) return new RunningDelivery(engine, queue.definition, claimed, screened);
+    this.#missingKey ||= screened.kind === 'missing-key';
+    return screened;
+  }
+}

@@ -1,0 +1,211 @@
+import type { Delivery } from '../../api/delivery.js';
+import type { Transaction } from '../../api/transaction.js';
+import { toOutcome } from '../../delivering/results.js';
+import type { Contents } from '../../delivering/screening.js';
+import type { Engine } from '../../engine.js';
+import { PostriderError } from '../../errors.js';
+import { andThen, type Eventually } from '../../eventually.js';
+import { deliveryId } from '../../ids.js';
+import { readLog, readValue } from '../../policy/attempt-log.js';
+import { decide, type HandlerOutput } from '../../policy/outcomes.js';
+import { presentable } from '../../policy/text.js';
+import { encodeOutput } from '../../publishing/json.js';
+import type { Queue } from '../../queues/queue.js';
+import type { ProgressUpdate } from '../../store/claims.js';
+import { join, within } from '../../transactions.js';
+import type { ClaimedDelivery } from '../claiming/prefetch.js';
+
+/**
+ * `orphaned` means that a lost lease ended it and no outcome has been recorded. A success is then still worth storing:
+ * if nobody has taken over, it spares a duplicate.
+ */
+type State = 'running' | 'ended' | 'orphaned';
+
+/** What a worker knows of a delivery during one attempt, apart from what the handler sees. */
+export class RunningDelivery {
+  readonly claimed: ClaimedDelivery;
+  readonly delivery: HandlerDelivery;
+  state: State = 'running';
+  /** If its handler stands for a whole digest: every member, itself included. */
+  digest: RunningDelivery[] | undefined;
+  readonly #engine: Pick<Engine, 'store' | 'time'>;
+  readonly #queue: Queue;
+  #completed = false;
+  #controller: AbortController | undefined;
+  #note: string | undefined;
+  #savedProgress: string | undefined;
+
+  constructor(engine: Pick<Engine, 'store' | 'time'>, queue: Queue, claimed: ClaimedDelivery, contents: Contents) {
+    this.#engine = engine;
+    this.#queue = queue;
+    this.claimed = claimed;
+    this.delivery = new HandlerDelivery(this, queue.name, contents);
+  }
+
+  /** The handler has called `complete`, so the store knows better than the worker how the attempt went. */
+  get completed(): boolean {
+    return this.#completed;
+  }
+
+  /** Whether the handler has taken its signal. */
+  get watched(): boolean {
+    return this.#controller !== undefined;
+  }
+
+  get signal(): AbortSignal {
+    this.#controller ??= new AbortController();
+    return this.#controller.signal;
+  }
+
+  abort(reason: Error): void {
+    this.#controller ??= new AbortController();
+    this.#controller.abort(reason);
+  }
+
+  note(text: string): void {
+    const { secret } = this.delivery;
+    const line = presentable(String(text), secret);
+    this.#note = this.#note === undefined ? line : presentable(`${this.#note}\n${line}`, secret);
+  }
+
+  /** What the handler has left. Nothing if it has left nothing. */
+  output(): HandlerOutput | undefined {
+    const { progress, result } = this.delivery;
+    if (
+      this.#note === undefined &&
+      progress === undefined &&
+      result === undefined &&
+      this.claimed.row.attemptLog === null
+    )
+      return undefined;
+    const saved = {
+      progress: progress === undefined ? null : this.#encode(progress, 'progress'),
+      result: result === undefined ? undefined : this.#encode(result, 'result'),
+    };
+    return { ...saved, note: this.#note };
+  }
+
+  /** The write that shows its progress while it runs, if that has changed. Progress beside a secret is never listed. */
+  progressUpdate(): ProgressUpdate | undefined {
+    const { progress, secret } = this.delivery;
+    if (progress === undefined || secret || this.state !== 'running' || this.#completed) return undefined;
+    try {
+      const text = encodeOutput(progress, 'progress');
+      if (text === this.#savedProgress) return undefined;
+      this.#savedProgress = text;
+      const { message, queue, token, attemptLog } = this.claimed.row;
+      return { message, queue, token, attemptLog: JSON.stringify({ ...readLog(attemptLog), progress: text }) };
+    } catch {
+      // The attempt's end notes why.
+      return undefined;
+    }
+  }
+
+  complete(tx: Transaction): Eventually<void> {
+    return within(tx, () =>
+      (this.digest ?? [this]).reduce<Eventually<void>>(
+        (before, member) => andThen(before, () => member.#completeOne(tx)),
+        undefined,
+      ),
+    );
+  }
+
+  #completeOne(tx: Transaction): Eventually<void> {
+    const { row } = this.claimed;
+    const lost = (): PostriderError =>
+      new PostriderError(
+        'LEASE_LOST',
+        `This attempt no longer holds delivery ${deliveryId(row)}. Roll the transaction back.`,
+      );
+    return andThen(join(this.#engine.store, tx), (joined) => {
+      if (this.state !== 'running') throw lost();
+      const circumstances = { ...this.output(), now: this.#engine.time.now(), retry: this.#queue.rules.retry };
+      this.#completed = true;
+      return andThen(joined.complete(toOutcome(row, decide(row, { kind: 'delivered' }, circumstances))), (held) => {
+        if (!held) throw lost();
+      });
+    });
+  }
+
+  #encode(value: unknown, name: 'progress' | 'result'): string | undefined {
+    try {
+      return encodeOutput(value, name);
+    } catch (error) {
+      this.note(`${name === 'progress' ? 'Progress' : 'The result'} was not saved: ${(error as Error).message}`);
+      return undefined;
+    }
+  }
+}
+
+/** The delivery that a handler sees. What costs something, or must not be printed, is made only when it is asked for. */
+class HandlerDelivery implements Omit<Delivery, 'complete'> {
+  readonly id: string;
+  readonly messageId: string;
+  readonly queue: string;
+  readonly topic: string;
+  data: unknown;
+  readonly json: string;
+  readonly headers: Readonly<Record<string, string>>;
+  readonly tenant: string | undefined;
+  readonly key: string | undefined;
+  readonly attempt: number;
+  readonly publishedAt: Date;
+  progress: unknown;
+  readonly #running: RunningDelivery;
+  readonly #secret: Delivery['secret'];
+  readonly #settings: Delivery['settings'];
+  #result: unknown;
+
+  constructor(running: RunningDelivery, queue: string, { data, headers, secret, settings }: Contents) {
+    const { row } = running.claimed;
+    this.id = deliveryId(row);
+    this.messageId = row.message;
+    this.queue = queue;
+    this.topic = row.topic;
+    this.data = data;
+    this.json = row.json;
+    this.headers = headers;
+    this.tenant = row.tenant || undefined;
+    this.key = row.key ?? undefined;
+    this.attempt = row.attempts + 1;
+    this.publishedAt = new Date(row.publishedAt);
+    this.progress = row.attemptLog === null ? undefined : readValue(readLog(row.attemptLog).progress);
+    this.#running = running;
+    this.#secret = secret;
+    this.#settings = settings;
+  }
+
+  get result(): unknown {
+    return this.#result;
+  }
+
+  /** A result that cannot be stored is refused here, where the handler can still do something about it. */
+  set result(value: unknown) {
+    if (value !== undefined) encodeOutput(value, 'result');
+    this.#result = value;
+  }
+
+  get digest(): Delivery['digest'] {
+    return this.#running.digest?.map(({ delivery }) => delivery as Delivery);
+  }
+
+  get secret(): Delivery['secret'] {
+    return this.#secret;
+  }
+
+  get settings(): Delivery['settings'] {
+    return this.#settings;
+  }
+
+  get signal(): AbortSignal {
+    return this.#running.signal;
+  }
+
+  get note(): (text: string) => void {
+    return (text) => this.#running.note(text);
+  }
+
+  get complete(): (tx: Transaction) => Eventually<void> {
+    return (tx) => this.#running.complete(tx);
+  }
+}
