@@ -214,6 +214,12 @@ export class Postrider<T extends Topics = Topics, Q extends QueueSet = QueueSet>
     return worker.delivered;
   }
 
+  /** @internal What `Suppressions` works on. */
+  get suppressionStore(): Engine['store']['suppressions'] {
+    this.#engine.assertOpen();
+    return this.#engine.store.suppressions;
+  }
+
   /** Listens to what happens in this process. Gives a function that stops listening. */
   on<Name extends keyof Events>(name: Name, listener: (event: Events[Name]) => unknown): () => void {
     return this.#engine.events.on(name, listener);

@@ -134,6 +134,21 @@ for (const [verb, description] of [
   );
 }
 
+command('suppressions [address]', 'list the e-mail addresses that get no mail')
+  .option('--tenant <tenant>', "only this tenant's own", once)
+  .option('-n, --limit <number>', 'how many', whole, 50)
+  .option('--after <cursor>', 'go on from an earlier page')
+  .action(async (address, flags) => (await import('./commands/suppressions.js')).listSuppressions(address, flags));
+
+command('suppress <addresses...>', 'stop mail to e-mail addresses')
+  .option('--tenant <tenant>', "only this tenant's mail", once)
+  .option('--reason <text>', 'as bounce, complaint or unsubscribe')
+  .action(async (addresses, flags) => (await import('./commands/suppressions.js')).suppress(addresses, flags));
+
+command('unsuppress <address>', 'lift the suppression of an e-mail address')
+  .option('--tenant <tenant>', "this tenant's suppression, rather than the one for every tenant", once)
+  .action(async (address, flags) => (await import('./commands/suppressions.js')).unsuppress(address, flags));
+
 command('migrate', "create or update Postrider's tables")
   .option('--print', 'print the SQL, and connect to nothing')
   .option('--from <version>', 'with --print: the version that the tables are at (default: 0)', whole)

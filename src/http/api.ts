@@ -19,6 +19,7 @@ import { publish } from './operations/messages.js';
 import { pull } from './operations/pull.js';
 import { queues } from './operations/queues.js';
 import { statistics } from './operations/statistics.js';
+import { suppressions } from './operations/suppressions.js';
 import { type HttpOptions, httpOptions } from './options.js';
 import { Problem, problemResponse, statusOf } from './problems.js';
 
@@ -67,7 +68,7 @@ export function httpApi(postrider: AnyPostrider, options: HttpOptions): HttpApi 
   const ending = new AbortController();
   setMaxListeners(0, ending.signal);
   const operations: Operation[] = [
-    ...[publish, pull, deliveries, queues, statistics].flat(),
+    ...[publish, pull, deliveries, queues, statistics, suppressions].flat(),
     ...(endpoints ? endpointOperations(endpointConfiner(endpoints)) : []),
     ...about(metrics, () => operations),
   ];

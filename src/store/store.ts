@@ -4,6 +4,7 @@ import type { Eventually } from '../eventually.js';
 import type * as Claims from './claims.js';
 import type * as Records from './records.js';
 import type * as Reports from './reports.js';
+import type { SuppressionStore } from './suppressions.js';
 
 /** The writes that can join a caller's transaction. With a synchronous one they answer at once. */
 export interface Writes {
@@ -103,6 +104,7 @@ export interface Store extends Writes {
   readonly admin: AdminStore;
   readonly tenants: TenantStore;
   readonly processes: ProcessStore;
+  readonly suppressions: SuppressionStore;
   /** Stores parts in one transaction. If one is null or stale, or meets a lock, it writes nothing and gives false. */
   publishParts?(parts: Series<Records.Publication | null, Records.Stored>): Promise<boolean>;
   /** Refuses anything but an open transaction on this database. */

@@ -1,7 +1,7 @@
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Delivery, Handler } from '../../../dist/index.js';
+import type { Delivery, Handler, Postrider } from '../../../dist/index.js';
 import type { Payload } from '../contenders/contender.js';
 import { fill, latch, now, payload, percentile, perSecond, QUEUE } from '../load.js';
 import type { SinkPorts } from '../sinks.js';
@@ -26,11 +26,15 @@ async function startSinks() {
 type Sinks = Awaited<ReturnType<typeof startSinks>>;
 
 /** Times a backlog through a destination, from starting the worker until the last outcome is stored. */
-function durable(count: number, destination: (sinks: Sinks) => Promise<Handler>): Pick<Case, 'prepare' | 'measure'> {
+function durable(
+  count: number,
+  destination: (sinks: Sinks, post: Postrider) => Promise<Handler>,
+): Pick<Case, 'prepare' | 'measure'> {
   return {
     prepare: async (run) => fill(await run.open(), run.scaled(count)),
     async measure(run) {
-      const [post, send] = [await open(run), await destination(await startSinks())];
+      const post = await open(run);
+      const send = await destination(await startSinks(), post);
       const [start, end] = [now(), latch()];
       let sent = 0;
       const worker = post.work({
@@ -61,6 +65,35 @@ function bare(count: number, client: (sinks: Sinks) => Promise<(data: Payload) =
     return { 'messages/s': perSecond(begun, start) };
   };
 }
+
+const SUPPRESSED = 1_000_000;
+const loadEmail = () => import('../../../dist/destinations/email/index.js');
+const LETTER = {
+  from: FROM,
+  to: 'customer{{ data.n }}@example.com',
+  subject: 'Order {{ data.n }}',
+  text: '{{ data.text }}',
+};
+
+const suppressions: Case = {
+  title: 'Send 10,000 mails past a million suppressed addresses, against sending with no suppressions',
+  baseline: 'email',
+  targets: [{ level: 'must', atLeast: 0.9, times: ['baseline'] }],
+  ...durable(MAILS, async ({ smtp }, post) => {
+    const { email, Suppressions } = await loadEmail();
+    return email({ smtp, ...LETTER, suppressions: new Suppressions(post) });
+  }),
+  async prepare(run) {
+    await fill(await run.open(), run.scaled(MAILS));
+    const post = await open(run);
+    const list = new (await loadEmail()).Suppressions(post);
+    // They sort among the recipients, so that look-ups spread over the whole index.
+    for (let from = 0; from < SUPPRESSED; from += 10_000) {
+      await list.add(Array.from({ length: 10_000 }, (_, n) => `customer${from + n}@example.net`));
+    }
+    await post.close();
+  },
+};
 
 const ENDPOINTS = 5000;
 const HANGING = 50;
@@ -110,12 +143,9 @@ export const destinationCases: Cases = {
     title: 'Send 10,000 templated mails, against bare pooled nodemailer',
     baseline: 'bare-nodemailer',
     targets: [{ level: 'must', atLeast: 0.85, times: ['baseline'] }],
-    ...durable(MAILS, async ({ smtp }) => {
-      const { email } = await import('../../../dist/destinations/email/index.js');
-      const to = 'customer{{ data.n }}@example.com';
-      return email({ smtp, from: FROM, to, subject: 'Order {{ data.n }}', text: '{{ data.text }}' });
-    }),
+    ...durable(MAILS, async ({ smtp }) => (await loadEmail()).email({ smtp, ...LETTER })),
   },
+  suppressions,
   'bare-nodemailer': {
     title: 'Send 10,000 mails with pooled nodemailer and no queue',
     measure: bare(MAILS, async ({ smtp }) => {

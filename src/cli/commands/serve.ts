@@ -52,7 +52,8 @@ function greet(
 
 export async function serve(flags: ServeFlags): Promise<void> {
   const connection = connectionOf(flags);
-  const { queues, schedules, migrate, keep, handlers, ...service } = await serviceOf(connection.file);
+  let post: Postrider | undefined;
+  const { queues, schedules, migrate, keep, handlers, ...service } = await serviceOf(connection.file, () => post!);
   const { host = service.server?.host, port = service.server?.port } = flags;
   const { tokens, publicUrl, drain, ...address } = check(
     serverOptions,
@@ -70,7 +71,6 @@ export async function serve(flags: ServeFlags): Promise<void> {
   const logger = loggerFor(flags);
   // Opening rewrites the routing that other servers use, so everything that can refuse to start comes before it.
   const { server, answerWith } = await listen(address);
-  let post: Postrider | undefined;
   try {
     post = await Postrider.open({ ...connection.options, queues, schedules, migrate, keep, logger });
     const { enabled = true, ...endpointsOptions } = service.endpoints ?? {};

@@ -1,17 +1,20 @@
 import { dirname, resolve } from 'node:path';
-import type { z } from 'zod';
+import { z } from 'zod';
 import { amqp, amqpOptions } from '../../brokers/amqp/relay.js';
 import { nats, natsOptions } from '../../brokers/nats/relay.js';
 import { email } from '../../destinations/email/email.js';
-import { type EmailOptions, emailOptions } from '../../destinations/email/options.js';
+import { type EmailOptions, emailOptionsWith } from '../../destinations/email/options.js';
+import { Suppressions } from '../../destinations/email/suppressions.js';
 import { webhook, webhookOptions } from '../../destinations/webhook/webhook.js';
-import type { BatchHandler, Handler } from '../../index.js';
+import type { BatchHandler, Handler, Postrider } from '../../index.js';
 import { tlsFiles } from './certificates.js';
 import type { ConfigFile } from './file.js';
 
 /** What a destination may need besides its own options. */
 export interface Surroundings {
   file: ConfigFile;
+  /** Destinations are made before the database is opened, so only a running handler may call it. */
+  post?: () => Postrider;
 }
 
 /** A kind of destination. `create` gets the options as they were written, once `schema` has passed them. */
@@ -21,12 +24,13 @@ interface Destination {
 }
 
 /** The schema of a queue's `email`. */
-export const emailSection = emailOptions;
+export const emailSection = emailOptionsWith(z.boolean().default(true));
 
 /** `email()` for the configuration file, in which the folder of templates is relative to that file. */
-export function configuredEmail(options: z.input<typeof emailSection>, { file }: Surroundings): Handler {
+export function configuredEmail(options: z.input<typeof emailSection>, { file, post }: Surroundings): Handler {
   const templates = options.templates && resolve(dirname(file.name), options.templates);
-  return email({ ...options, templates } as EmailOptions);
+  const suppressions = post && options.suppressions !== false ? new Suppressions(post) : undefined;
+  return email({ ...options, templates, suppressions } as EmailOptions);
 }
 
 /** What a queue in the configuration can deliver to, by the key that names it there. */

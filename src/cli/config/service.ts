@@ -38,7 +38,7 @@ async function at<T>(file: ConfigFile, path: Path, step: () => T): Promise<Await
 }
 
 /** Reads and checks everything before the database is touched. */
-export async function serviceOf(file: ConfigFile): Promise<Service> {
+export async function serviceOf(file: ConfigFile, post?: () => Postrider): Promise<Service> {
   // A section whose entries are all commented out is null.
   const given = read(
     file,
@@ -52,7 +52,9 @@ export async function serviceOf(file: ConfigFile): Promise<Service> {
     loadCertificates(file, ['queues', name, 'webhook'], options.webhook);
     for (const [kind, { create }] of Object.entries(destinations)) {
       if (kind in options)
-        service.handlers[name] = await at(file, ['queues', name, kind], () => create(options[kind] as never, { file }));
+        service.handlers[name] = await at(file, ['queues', name, kind], () =>
+          create(options[kind] as never, { file, post }),
+        );
       delete options[kind];
     }
     service.queues[name] = options as unknown as QueueOptions;

@@ -7,11 +7,14 @@ import { fingerprint } from './fingerprint.js';
 import { type Outgoing, recipientsOf } from './mail.js';
 import { Progress } from './progress.js';
 import { blamedOnMail, type Reply } from './replies.js';
+import { suppressRefused, unsuppressed } from './suppressing.js';
+import type { Suppressions } from './suppressions.js';
 
 /** What the attempts of one handler share. */
 interface Mailer {
   servers: Failover;
   evidence: Evidence;
+  suppressions: Suppressions | undefined;
 }
 
 /** One attempt at one mail: it sends to whoever is left, and turns the replies into the delivery's outcome. */
@@ -28,7 +31,7 @@ export class MailAttempt {
 
   /** `build` gives the mail, or nothing to skip it. It is not called for a mail in doubt that only snoozes again. */
   async run(build: () => Promise<Outgoing | undefined>): Promise<void> {
-    const { evidence } = this.#mailer;
+    const { evidence, suppressions } = this.#mailer;
     const { doubt } = this.#progress;
     if (doubt && !evidence.admits(doubt)) {
       // A probe that is under way may show that the account has been mended.
@@ -39,12 +42,20 @@ export class MailAttempt {
     const mail = await evidence.watch(this.#buildAndSend(build));
     if (!mail) return this.#delivery.note('Skipped: compose gave no mail.');
     if (doubt) await this.#weigh(mail, doubt, wasAgainst);
+    if (suppressions) await suppressRefused(suppressions, this.#progress.met('refused'), this.#delivery);
     this.#end();
   }
 
   async #buildAndSend(build: () => Promise<Outgoing | undefined>): Promise<Outgoing | undefined> {
     const mail = await build();
-    if (mail) await this.#send(mail, this.#progress.unfinished(recipientsOf(mail)));
+    if (!mail) return undefined;
+    const { suppressions } = this.#mailer;
+    let recipients = this.#progress.unfinished(recipientsOf(mail));
+    if (suppressions) {
+      recipients = await unsuppressed(suppressions, recipients, this.#delivery);
+      this.#delivery.signal.throwIfAborted();
+    }
+    await this.#send(mail, recipients);
     return mail;
   }
 

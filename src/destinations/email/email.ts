@@ -19,7 +19,7 @@ import { compileMail } from './templates.js';
  * });
  */
 export function email<D extends Delivery = Delivery>(options: EmailOptions<D>): Handler<D> {
-  const { smtp, timeout, ...templates } = check(emailOptions, options, 'email()');
+  const { smtp, timeout, suppressions, ...templates } = check(emailOptions, options, 'email()');
   const { compose } = options;
   const render = compileMail(templates);
   const senderVaries = hasLiquid(templates.returnPath ?? templates.from ?? '');
@@ -42,6 +42,8 @@ export function email<D extends Delivery = Delivery>(options: EmailOptions<D>): 
     return outgoing({ ...render(delivery), ...composed }, outsideId(delivery), fixedSender);
   };
   const handler = (delivery: D): Promise<void> =>
-    connections.use((servers) => new MailAttempt({ servers, evidence }, delivery).run(() => build(delivery)));
+    connections.use((servers) =>
+      new MailAttempt({ servers, evidence, suppressions }, delivery).run(() => build(delivery)),
+    );
   return Object.assign(handler, { close: () => connections.close() });
 }

@@ -5,6 +5,7 @@ import type { Duration } from '../../policy/duration.js';
 import { timeout } from '../options.js';
 import { contentShape, type Mail } from './mail.js';
 import { type Smtp, smtp } from './smtp.js';
+import { Suppressions } from './suppressions.js';
 
 /** A mail whose strings are Liquid templates over `data`, `secret`, `tenant`, `key`, `topic`, `headers` and `id`. */
 export interface MailTemplates extends Omit<Mail, 'from' | 'returnPath' | 'to' | 'cc' | 'bcc' | 'replyTo'> {
@@ -31,14 +32,15 @@ export interface EmailOptions<D = Delivery> extends MailTemplates {
   smtp: Smtp | Smtp[];
   /** Builds the mail in code. The fields that it gives replace those from templates. Giving nothing skips the mail. */
   compose?: ((delivery: D) => Composed | Promise<Composed>) | undefined;
+  /** Skips the addresses that it holds, and adds those that a server refuses for good. */
+  suppressions?: Suppressions | undefined;
   /** The deadline of one send, from waiting for a connection to the last reply. Default `'2m'`. */
   timeout?: Duration | undefined;
 }
 
 const addresses = z.union([z.string(), z.array(z.string())], { error: 'Expected a template or a list of them.' });
 
-/** The schema of {@link EmailOptions}. It transforms nothing but durations, so its output is valid input. */
-export const emailOptions = options({
+const shape = {
   smtp,
   templates: z.string().min(1).optional(),
   from: z.string().optional(),
@@ -50,7 +52,21 @@ export const emailOptions = options({
   ...contentShape,
   compose: z.custom<unknown>((value) => typeof value === 'function', 'Expected a function.').optional(),
   timeout: timeout.default(120_000),
-})
-  .refine((given) => given.compose || given.from, 'Give "from", or "compose".')
-  .refine((given) => given.compose || given.to || given.cc || given.bcc, 'Give "to", or "compose".')
-  .refine((given) => given.compose || given.text || given.html, 'Give "text" or "html", or "compose".');
+};
+
+type Given = Partial<Record<keyof typeof shape, unknown>>;
+
+/** The schema of {@link EmailOptions}, with `suppressions` in the form that the caller takes. */
+export function emailOptionsWith<Schema extends z.ZodType>(
+  suppressions: Schema,
+): z.ZodObject<typeof shape & { suppressions: Schema }, z.core.$strict> {
+  return options({ ...shape, suppressions })
+    .refine((given: Given) => given.compose || given.from, 'Give "from", or "compose".')
+    .refine((given: Given) => given.compose || given.to || given.cc || given.bcc, 'Give "to", or "compose".')
+    .refine((given: Given) => given.compose || given.text || given.html, 'Give "text" or "html", or "compose".');
+}
+
+/** The schema of {@link EmailOptions}. It transforms nothing but durations, so its output is valid input. */
+export const emailOptions = emailOptionsWith(
+  z.instanceof(Suppressions, { error: 'Expected new Suppressions(post).' }).optional(),
+);

@@ -13,6 +13,7 @@ import { migrate } from './migrate.js';
 import { postgresProcesses } from './processes.js';
 import { type ConnectionPlan, planConnections } from './settings.js';
 import type { Site } from './site.js';
+import { postgresSuppressions } from './suppressions.js';
 import { postgresTenants } from './tenants.js';
 import { PostgresWork } from './work.js';
 import { PostgresWrites, publishParts } from './writes.js';
@@ -22,6 +23,7 @@ class PostgresStore implements Store {
   readonly admin: PostgresAdmin;
   readonly tenants: TenantStore;
   readonly processes: ProcessStore;
+  readonly suppressions: Store['suppressions'];
   readonly #plan: ConnectionPlan;
   /** Callers and workers have a pool each, so that neither can keep the other waiting, unless the limit is one. */
   readonly #calls: Connections;
@@ -43,6 +45,7 @@ class PostgresStore implements Store {
     this.admin = new PostgresAdmin(calls, site);
     this.tenants = postgresTenants(calls, site);
     this.processes = postgresProcesses(calls, site);
+    this.suppressions = postgresSuppressions(calls, site);
   }
 
   catalog(since: number): ReturnType<PostgresWrites['catalog']> {

@@ -13,6 +13,7 @@ import { fileOf, isSameCopy, openHandle } from './driver.js';
 import { migrate } from './migrate.js';
 import { sqliteProcesses } from './processes.js';
 import { type Handle, Session } from './session.js';
+import { sqliteSuppressions } from './suppressions.js';
 import { sqliteTenants } from './tenants.js';
 import { sqliteWork } from './work.js';
 import { cancel, complete, publish } from './writes.js';
@@ -29,6 +30,7 @@ class SqliteStore implements Store {
   readonly admin: AdminStore;
   readonly tenants: TenantStore;
   readonly processes: ProcessStore;
+  readonly suppressions: Store['suppressions'];
   readonly #own: Session;
   readonly #connection: Connection;
   readonly #options: StoreOptions;
@@ -48,6 +50,7 @@ class SqliteStore implements Store {
     this.admin = sqliteAdmin(connection);
     this.tenants = sqliteTenants(connection);
     this.processes = sqliteProcesses(connection);
+    this.suppressions = sqliteSuppressions(connection);
   }
 
   catalog(since: number): Promise<CatalogChanges> {
