@@ -88,7 +88,7 @@ const suppressions: Case = {
     const post = await open(run);
     const list = new (await loadEmail()).Suppressions(post);
     // They sort among the recipients, so that look-ups spread over the whole index.
-    for (let from = 0; from < SUPPRESSED; from += 10_000) {
+    for (let from = 0; from < run.scaled(SUPPRESSED); from += 10_000) {
       await list.add(Array.from({ length: 10_000 }, (_, n) => `customer${from + n}@example.net`));
     }
     await post.close();
