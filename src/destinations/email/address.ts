@@ -17,6 +17,8 @@ export class Contact {
 
 const LONGEST = 998;
 const BARE_ADDRESS = /^(?:[^\s\p{C}@<>()[\]\\,;:"]+|"(?:[^"\\]|\\.)+")@(?:[\p{L}\p{M}\p{N}_.-]+|\[[\w.:]+\])$/u;
+/** Most addresses have this form, which has only one spelling. */
+const PLAIN_ADDRESS = /^[\w+-]+(\.[\w+-]+)*@([a-z\d]+(-[a-z\d]+)*\.)+[a-z]+$/;
 const NAME_AND_ADDRESS = /^("(?:[^"\\]|\\.)*"\s*|[^<>]*)<([^<>]*)>$/s;
 const QUOTED = /^"((?:[^"\\]|\\.)*)"$/s;
 const TRAILING_COMMENT = /\s+\(([^()@]*)\)$/;
@@ -41,6 +43,7 @@ export function readContact(given: Address): Contact | undefined {
   const text = givenText.trim().replace(/[,;]$/, '');
   if (text.length > LONGEST || /\p{Cc}/u.test(text)) return undefined;
   const { name, address } = parts(text);
+  if (PLAIN_ADDRESS.test(address)) return new Contact(givenName || name, address);
   if (!BARE_ADDRESS.test(address)) return undefined;
   // The server's replies are matched to recipients by nodemailer's spelling, which encodes the domain.
   const [spelt] = new MailComposer({ envelope: { to: { name: '', address } } }).compile().getEnvelope().to;

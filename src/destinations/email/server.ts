@@ -18,6 +18,9 @@ interface Watched extends SendMailOptions {
   onTransmitted(): void;
 }
 
+/** nodemailer does the work of a header even for an empty list. */
+const ifAny = <T>(list: T[]): T[] | undefined => (list.length > 0 ? list : undefined);
+
 /** nodemailer reports a lost connection alike at every step, so a plug-in watches how much of the mail was read. */
 function openTransporter(pool: SMTPPoolOptions | Transport): Transporter {
   // The signer reads a mail ahead of the server. So the plug-in signs, and watches the signer's output.
@@ -63,6 +66,9 @@ export class MailServer {
     let transmitted = false;
     const watched: Watched = {
       ...message,
+      cc: ifAny(message.cc),
+      bcc: ifAny(message.bcc),
+      replyTo: ifAny(message.replyTo),
       envelope: { from: returnPath, to: recipients.map((address) => ({ name: '', address })) },
       disableFileAccess: true,
       disableUrlAccess: true,
