@@ -68,7 +68,7 @@ export async function useEveryFeature(scene: Scene, url, database = url) {
   expect(await post.statistics.workers()).toMatchObject([{ pid: process.pid }]);
   await worker.stop();
 
-  expect(await post.deliveries.redrive({ id: dead[0].id })).toEqual({ count: 1 });
+  expect(await post.deliveries.redrive({ id: dead[0].id })).toMatchObject({ count: 1 });
   expect(await post.deliveries.discard({ id: dead[1].id })).toEqual({ count: 1 });
   await post.queues.define('morgue', { subscribe: 'dead' });
   expect(await post.queues.replay('morgue')).toEqual({ count: 2 });

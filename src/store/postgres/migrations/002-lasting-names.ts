@@ -34,7 +34,10 @@ alter table ${s}.store
   add primary key (id),
   -- The catalog version at which removed queues were last deleted. A copy that is older has to be read afresh.
   add column purged_version integer not null default 0,
-  add column tenants_version integer not null default 0;
+  add column tenants_version integer not null default 0,
+  -- Messages up to this id have been counted in queue_history.
+  add column counted_message_id bigint not null default 0;
+update ${s}.store set counted_message_id = (select coalesce(max(id), 0) from ${s}.messages);
 
 ${renameColumns(`${s}.queues`, {
   version: 'catalog_version',
@@ -90,18 +93,22 @@ ${renameColumns(`${s}.ended_deliveries`, { ...DELIVERY, trail: 'attempt_log' })}
 alter table ${s}.ended_deliveries
   add column tenant text collate "C",
   add column key text collate "C",
-  add column superseded boolean not null default false;
+  add column superseded boolean not null default false,
+  -- For a dead delivery, its last error with the ids and numbers taken out.
+  add column error_group text collate "C";
 update ${s}.ended_deliveries d set tenant = m.tenant, key = m.key, superseded = exists (
     select from ${s}.messages later where later.key = m.key and later.tenant = m.tenant and later.id > m.id
       and (later.replaces and later.topic = m.topic or later.topic ~ q.cancel_on_regex))
 from ${s}.messages m, ${s}.queues q
 where d.state = 'dead' and m.id = d.message_id and m.key is not null and q.id = d.queue_id;
 create index ended_supersedable on ${s}.ended_deliveries (key, tenant) where state = 'dead' and key is not null and not superseded;
+create index ended_by_error on ${s}.ended_deliveries (queue_id, error_group) where state = 'dead';
 drop index ${s}.ended_prunable;
 create index ended_prunable on ${s}.ended_deliveries (queue_id, ended_at) where state <> 'dead';
 
 alter table ${s}.receipts rename to delivered_batches;
 ${renameColumns(`${s}.delivered_batches`, { bucket: 'id_block', queue: 'queue_id', messages: 'message_ids', dues: 'due_times' })}
+alter table ${s}.delivered_batches add column durations_ms integer[];
 drop index ${s}.receipts_ended_at_idx;
 alter index ${s}.receipts_bucket_queue_idx rename to delivered_batches_by_block;
 alter index ${s}.receipts_queue_bucket_idx rename to delivered_batches_by_queue;
@@ -190,6 +197,26 @@ create table ${s}.suppressions (
 create table ${s}.portal_sessions (token_hash text primary key, tenant text collate "C" not null, expires_at bigint not null);
 create index on ${s}.portal_sessions (expires_at);
 
+-- Sums of each metric over a span of step_ms. A step_ms of 0 holds the totals of all time.
+create table ${s}.queue_history (
+  step_ms integer not null,
+  starts_at bigint not null,
+  queue_id integer not null,
+  metric text collate "C" not null,
+  value double precision not null,
+  primary key (step_ms, starts_at, queue_id, metric)
+) with (fillfactor = 70);
+create index queue_history_by_queue on ${s}.queue_history (queue_id, step_ms, starts_at);
+
+create table ${s}.audit_log (
+  id bigint generated always as identity primary key,
+  at bigint not null,
+  actor text not null,
+  action text not null,
+  tenant text collate "C" not null,
+  details text not null
+);
+
 -- The new tables take the owner and the grants of the deliveries, so that an application's role can use them at once.
 do $$
 declare
@@ -198,7 +225,8 @@ declare
   given record;
 begin
   foreach name in array array[
-    'lane_throttles', 'tenant_settings', 'processes', 'message_groups', 'schedules', 'suppressions', 'portal_sessions'
+    'lane_throttles', 'tenant_settings', 'processes', 'message_groups', 'schedules', 'suppressions', 'portal_sessions',
+    'queue_history', 'audit_log'
   ] loop
     execute format('alter table ${s}.%I owner to %s', name, model.relowner::regrole);
     for given in select * from aclexplode(model.relacl) loop

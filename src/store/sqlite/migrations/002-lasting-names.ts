@@ -30,12 +30,13 @@ create table ${p}store (
   catalog_version integer not null,
   purged_version integer not null default 0,
   tenants_version integer not null default 0,
+  counted_message_id integer not null,
   last_message_id integer not null,
   last_claim_token integer not null,
   last_queue_id integer not null
 ) strict;
-insert into ${p}store (catalog_version, last_message_id, last_claim_token, last_queue_id)
-select version, last_message, last_token, (select coalesce(max(id), 0) from ${p}queues) from ${p}catalog;
+insert into ${p}store (catalog_version, counted_message_id, last_message_id, last_claim_token, last_queue_id)
+select version, last_message, last_message, last_token, (select coalesce(max(id), 0) from ${p}queues) from ${p}catalog;
 drop table ${p}catalog;
 
 ${renameColumns(`${p}queues`, { version: 'catalog_version' })}
@@ -76,7 +77,7 @@ alter table ${p}ended rename to ${p}ended_deliveries;
 ${renameColumns(`${p}ended_deliveries`, { ...DELIVERY, trail: 'attempt_log' })}
 drop index ${p}ended_prunable;
 drop index ${p}ended_by_queue;
-${addColumns(`${p}ended_deliveries`, 'tenant text', 'key text', 'superseded integer not null default 0')}
+${addColumns(`${p}ended_deliveries`, 'tenant text', 'key text', 'superseded integer not null default 0', 'error_group text', 'duration_ms integer')}
 update ${p}ended_deliveries as d set tenant = m.tenant, key = m.key, superseded = exists (
     select 1 from ${p}messages later indexed by ${p}messages_by_key
     where later.key = m.key and later.id > m.id and later.tenant = m.tenant and (later.replaces and later.topic = m.topic
@@ -85,6 +86,7 @@ update ${p}ended_deliveries as d set tenant = m.tenant, key = m.key, superseded 
 from ${p}messages m, ${p}queues q
 where d.state = 'dead' and m.id = d.message_id and m.key is not null and q.id = d.queue_id;
 create index ${p}ended_by_queue on ${p}ended_deliveries (queue_id, state, ended_at);
+create index ${p}ended_by_error on ${p}ended_deliveries (queue_id, error_group) where state = 'dead';
 create index ${p}ended_supersedable on ${p}ended_deliveries (key, tenant) where state = 'dead' and key is not null and not superseded;
 
 alter table ${p}scopes rename to ${p}publish_keys;
@@ -156,4 +158,23 @@ create table ${p}suppressions (
 
 create table ${p}portal_sessions (token_hash text primary key, tenant text not null, expires_at integer not null) strict, without rowid;
 create index ${p}portal_sessions_by_expiry on ${p}portal_sessions (expires_at);
+
+create table ${p}queue_history (
+  step_ms integer not null,
+  starts_at integer not null,
+  queue_id integer not null,
+  metric text not null,
+  value real not null,
+  primary key (step_ms, starts_at, queue_id, metric)
+) strict, without rowid;
+create index ${p}queue_history_by_queue on ${p}queue_history (queue_id, step_ms, starts_at);
+
+create table ${p}audit_log (
+  id integer primary key,
+  at integer not null,
+  actor text not null,
+  action text not null,
+  tenant text not null,
+  details text not null
+) strict;
 `;
