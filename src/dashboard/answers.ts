@@ -7,11 +7,18 @@ export type Delivery = z.output<typeof shapes.delivery>;
 export type DeadGroup = z.output<typeof shapes.deadGroup>;
 export type Queue = z.output<typeof shapes.queueStatus>;
 export type Worker = z.output<typeof shapes.worker>;
+export type CatalogueEvent = z.output<typeof shapes.catalogueEvent>;
+export type Endpoint = z.output<typeof shapes.endpoint>;
+export type EndpointDelivery = z.output<typeof shapes.endpointDelivery>;
 export type Timers = z.output<typeof shapes.upcoming>;
 
 /** What each path gives. */
 export interface Answers {
-  token: { scopes: string[] };
+  token: z.output<typeof shapes.grant>;
+  events: { items: CatalogueEvent[] };
+  endpoints: { items: Endpoint[]; next: string | null };
+  [secret: `endpoints/${string}/secret`]: z.output<typeof shapes.signingSecret>;
+  [deliveries: `endpoints/${string}/deliveries`]: z.output<typeof shapes.endpointDeliveryPage>;
   queues: { items: Queue[] };
   deliveries: { items: Delivery[]; next: string | null };
   'deliveries/count': { count: number; capped: boolean };

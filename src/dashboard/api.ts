@@ -1,15 +1,21 @@
 import type { Answers } from './answers.js';
 import { type Query, queryText } from './route.js';
 
-/** The API lies under the page's own path, whatever that is. */
-const base = `${location.origin}${location.pathname.replace(/\/$/, '')}/v1/`;
+/** The page's own address, under whatever prefix it is served. */
+const page = `${location.origin}${location.pathname.replace(/\/$/, '')}/`;
+let base = `${page}v1/`;
 const PATIENCE = 60_000;
+
+/** Says where the API lies, relative to the page. */
+export function findApiAt(path: string): void {
+  base = new URL(path, page).href;
+}
 
 /** The token, kept for as long as the tab lives. It is no cookie, so no other site can have it sent. */
 export const token = {
-  get: (): string | null => sessionStorage.getItem(base),
-  set: (value: string): void => sessionStorage.setItem(base, value),
-  forget: (): void => sessionStorage.removeItem(base),
+  get: (): string | null => sessionStorage.getItem(page),
+  set: (value: string): void => sessionStorage.setItem(page, value),
+  forget: (): void => sessionStorage.removeItem(page),
 };
 
 /** Tells of a `change` that was made, and of a token that was `refused`. */
@@ -45,7 +51,7 @@ export function get<Path extends keyof Answers>(path: Path, query: Query = {}): 
 }
 
 /** Makes a change, and has all that is on show read again. */
-export function change<T = void>(path: string, body: object = {}): Promise<T> {
-  const answer = call<T>(path, { method: 'POST', body: JSON.stringify(body) });
+export function change<T = void>(path: string, body: object = {}, method = 'POST'): Promise<T> {
+  const answer = call<T>(path, { method, body: JSON.stringify(body) });
   return answer.finally(() => news.dispatchEvent(new Event('change')));
 }

@@ -1,17 +1,18 @@
 import type { JSX } from 'preact';
 import { useEffect, useState } from 'preact/hooks';
+import type { Answers } from './answers.js';
 import { get, news, type Refusal, token } from './api.js';
 import { Shell } from './shell.js';
 import { SignIn } from './views/sign-in.js';
 
-type Standing = { scopes: string[] } | { complaint: string };
+type Standing = Answers['token'] | { complaint: string };
 
 /** With no token this still succeeds where the application's own sign-in vouches for the browser. */
 async function standing(): Promise<Standing> {
   const tried = token.get() !== null;
   try {
-    const { scopes } = await get('token');
-    if (scopes.includes('read')) return { scopes };
+    const grant = await get('token');
+    if (grant.scopes.includes('read')) return grant;
     token.forget();
     return { complaint: 'That token may not read. Use one with the scope "read" or "admin".' };
   } catch (error) {
@@ -43,5 +44,5 @@ export function App(): JSX.Element | null {
   }
   if (!state) return null;
   if (!signedIn) return <SignIn complaint={state.complaint} enter={enter} />;
-  return <Shell mayAct={state.scopes.includes('admin')} leave={token.get() ? leave : undefined} />;
+  return <Shell grant={state} leave={token.get() ? leave : undefined} />;
 }

@@ -64,7 +64,7 @@ export function reschedule({ id, queue }: Delivery): Question {
     title: 'Reschedule this delivery',
     detail: `Delivery ${id} to ${queue} gets a new due time. If it has a deadline, that stays.`,
     verb: 'Reschedule',
-    asksTime: true,
+    asksTime: 'Due at',
     act: (time) => move(id, { at: new Date(time).toISOString() }, 'Rescheduled.'),
   };
 }

@@ -5,18 +5,25 @@ import { defineConfig, type Plugin } from 'vite';
 const read = (path: string): string => readFileSync(new URL(path, import.meta.url), 'utf8');
 const allowed = (text: string): string => `'sha256-${hash('sha256', text, 'base64')}'`;
 
-/** Folds the script and the styles into one page, and writes that as the module which src/http/dashboard.ts serves. */
+/** The two pages, by the name of their build: each one's folder, the module that holds it, and the libraries in it. */
+const PAGES: Record<string, { folder: string; module: string; libraries: string[] }> = {
+  client: { folder: '.', module: 'dashboard-page.js', libraries: ['preact', 'uplot'] },
+  portal: { folder: 'portal', module: 'portal-page.js', libraries: ['preact'] },
+};
+
+/** Folds the script and the styles into one page, and writes that as a module which src/http/pages.ts serves. */
 const onePage: Plugin = {
   name: 'one-page',
   enforce: 'post',
   generateBundle(_, bundle) {
+    const { folder, module, libraries } = PAGES[this.environment.name]!;
     const outputs = Object.values(bundle);
     const script = outputs.map((one) => (one.type === 'chunk' ? one.code : '')).join('');
     const styles = outputs.map((one) => (one.type === 'asset' ? one.source : '')).join('');
     if (/<\/script|<!--/i.test(script)) this.error('The script holds text that would end its element.');
-    const licences = ['preact', 'uplot'].map((name) => `${name}\n${read(`../../node_modules/${name}/LICENSE`)}`);
+    const licences = libraries.map((name) => `${name}\n${read(`../../node_modules/${name}/LICENSE`)}`);
     const inside = `<!--\n${licences.join('\n')}--><style>${styles}</style><script type="module">${script}</script>`;
-    const html = read('page.html').replace('</head>', (end) => inside + end);
+    const html = read(`${folder}/page.html`).replace('</head>', (end) => inside + end);
     const policy = [
       "default-src 'none'",
       `script-src ${allowed(script)}`,
@@ -30,7 +37,7 @@ const onePage: Plugin = {
     ].join('; ');
     for (const name of Object.keys(bundle)) delete bundle[name];
     const source = `export const html = ${JSON.stringify(html)};\nexport const policy = ${JSON.stringify(policy)};\n`;
-    this.emitFile({ type: 'asset', fileName: 'dashboard-page.js', source });
+    this.emitFile({ type: 'asset', fileName: module, source });
   },
 };
 
@@ -42,6 +49,12 @@ export default defineConfig({
     emptyOutDir: false,
     cssCodeSplit: false,
     modulePreload: false,
-    rolldownOptions: { input: 'main.tsx' },
   },
+  builder: {},
+  environments: Object.fromEntries(
+    Object.entries(PAGES).map(([name, { folder }]) => [
+      name,
+      { consumer: 'client', build: { rolldownOptions: { input: `${folder}/main.tsx` } } },
+    ]),
+  ),
 });

@@ -3,6 +3,7 @@ import { check } from '../api/check.js';
 import { isLimited } from './confinement/index.js';
 import type { Operation } from './operation.js';
 import { type Authorize, type Caller, type CheckedOptions, grant, SCOPES } from './options.js';
+import { isPortalToken, type PortalSessions } from './portal-sessions.js';
 import { Problem } from './problems.js';
 
 /** Tokens are compared by their digests, so the time that a comparison takes tells nothing of them. */
@@ -21,9 +22,11 @@ function isFromAnotherSite({ headers, url }: Request): boolean {
 /** Who may do what. */
 export class Access {
   readonly #tokens = new Map<string, Caller>();
+  readonly #sessions: PortalSessions | undefined;
   readonly #authorize: Authorize | undefined;
 
-  constructor({ token, tokens, authorize }: CheckedOptions) {
+  constructor({ token, tokens, authorize }: CheckedOptions, sessions: PortalSessions | undefined) {
+    this.#sessions = sessions;
     // A token that is also listed keeps the limits that it has there.
     if (token !== undefined) this.#tokens.set(digest(token), { scopes: SCOPES });
     for (const { token, ...caller } of tokens) this.#tokens.set(digest(token), expanded(caller));
@@ -33,9 +36,11 @@ export class Access {
   /** The caller. It refuses one that is unknown, or that may not use the operation. */
   async admit(request: Request, operation?: Operation): Promise<Caller> {
     const bearer = /^bearer +(\S+)$/i.exec(request.headers.get('authorization') ?? '')?.[1];
-    const caller = (bearer && this.#tokens.get(digest(bearer))) || (await this.#ask(request));
+    const caller = await this.#identify(request, bearer);
     if (!caller) {
-      const detail = bearer ? 'The token is not known here.' : 'Send a token, as "Authorization: Bearer <token>".';
+      const detail = bearer
+        ? 'The token is not known here, or has expired.'
+        : 'Send a token, as "Authorization: Bearer <token>".';
       throw new Problem('UNAUTHORIZED', detail, { 'www-authenticate': 'Bearer' });
     }
     if (operation?.scope && !caller.scopes.includes(operation.scope)) {
@@ -48,7 +53,11 @@ export class Access {
     return caller;
   }
 
-  async #ask(request: Request): Promise<Caller | undefined> {
+  async #identify(request: Request, bearer = ''): Promise<Caller | undefined> {
+    const known = this.#tokens.get(digest(bearer));
+    if (known) return known;
+    // A portal's token is never passed on to `authorize`, whose cookie would give an expired link an operator's rights.
+    if (isPortalToken(bearer)) return this.#sessions?.callerOf(bearer);
     const caller = callerOf(await this.#authorize?.(request));
     if (caller && request.method !== 'GET' && isFromAnotherSite(request)) {
       throw new Problem('FORBIDDEN', 'A page on another site may change something only with a token.');

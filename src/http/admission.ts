@@ -66,8 +66,6 @@ type Kind = 'requests' | 'claims';
 export class Admission {
   readonly seated: Record<Kind, number> = { requests: 0, claims: 0 };
   buffered = 0;
-  #readingPages = 0;
-  readonly #waitingForPages: (() => void)[] = [];
 
   enter(kind: Kind): Seat {
     if (this.seated[kind] >= LIMITS[kind]) {
@@ -79,18 +77,5 @@ export class Admission {
     }
     this.seated[kind]++;
     return new Seat(this, kind);
-  }
-
-  /** Runs `read` once few enough others are reading pages of deliveries. */
-  async inTurn<Result>(read: () => Promise<Result>): Promise<Result> {
-    if (this.#readingPages < LIMITS.pagesAtOnce) this.#readingPages++;
-    else await new Promise<void>((resolve) => this.#waitingForPages.push(resolve));
-    try {
-      return await read();
-    } finally {
-      const next = this.#waitingForPages.shift();
-      if (next) next();
-      else this.#readingPages--;
-    }
   }
 }

@@ -8,24 +8,30 @@ import { Access } from './access.js';
 import { Admission } from './admission.js';
 import { endpointConfiner } from './confinement/endpoints.js';
 import { confine, isLimited } from './confinement/index.js';
-import { dashboard } from './dashboard.js';
 import { readiness, verdict } from './health.js';
+import { LIMITS } from './limits.js';
 import { Metrics } from './metrics.js';
 import type { Operation } from './operation.js';
 import { about } from './operations/about.js';
 import { deliveries } from './operations/deliveries.js';
 import { endpointOperations } from './operations/endpoints.js';
 import { publish } from './operations/messages.js';
+import { portalOperation } from './operations/portal.js';
 import { pull } from './operations/pull.js';
 import { queues } from './operations/queues.js';
 import { statistics } from './operations/statistics.js';
 import { suppressions } from './operations/suppressions.js';
 import { type HttpOptions, httpOptions } from './options.js';
+import { dashboard, portal } from './pages.js';
+import { type PortalSession, type PortalSessionOptions, PortalSessions } from './portal-sessions.js';
 import { Problem, problemResponse, statusOf } from './problems.js';
+import { Turns } from './turns.js';
 
 /** The HTTP API, as a fetch handler. */
 export interface HttpApi {
   (request: Request): Promise<Response>;
+  /** Makes a link to a tenant's webhook portal. It needs the options `endpoints` and `publicUrl`. */
+  portalSession(options: PortalSessionOptions): Promise<PortalSession>;
   /** Answers waiting claims at once, refuses new ones and fails `/readyz`. Call it before you stop your server. */
   close(): void;
 }
@@ -58,10 +64,12 @@ function failure(log: Log, error: Error, context: Context): Response {
  */
 export function httpApi(postrider: AnyPostrider, options: HttpOptions): HttpApi {
   const settings = check(httpOptions, options ?? {}, 'httpApi');
-  const { basePath, endpoints, worker, logger = stderrLogger } = settings;
+  const { basePath, publicUrl, endpoints, worker, logger = stderrLogger } = settings;
   const post = postrider as Postrider;
-  const access = new Access(settings);
+  const sessions = new PortalSessions(post);
+  const access = new Access(settings, endpoints && sessions);
   const admission = new Admission();
+  const pageReads = new Turns(LIMITS.pagesAtOnce);
   const metrics = new Metrics(post);
   const log = new Log(logger);
   const ready = readiness(post);
@@ -69,7 +77,7 @@ export function httpApi(postrider: AnyPostrider, options: HttpOptions): HttpApi 
   setMaxListeners(0, ending.signal);
   const operations: Operation[] = [
     ...[publish, pull, deliveries, queues, statistics, suppressions].flat(),
-    ...(endpoints ? endpointOperations(endpointConfiner(endpoints)) : []),
+    ...(endpoints ? [...endpointOperations(endpointConfiner(endpoints)), portalOperation(sessions, publicUrl)] : []),
     ...about(metrics, () => operations),
   ];
 
@@ -85,7 +93,7 @@ export function httpApi(postrider: AnyPostrider, options: HttpOptions): HttpApi 
         operation.confinable && isLimited(caller)
           ? operation.answer({ ...call, post: confine(post, caller) })
           : operation.answer({ ...call, post });
-      return await (operation.readsPages ? admission.inTurn(answer) : answer());
+      return await (operation.readsPages ? pageReads.take(answer) : answer());
     } finally {
       seat.leave();
     }
@@ -94,6 +102,7 @@ export function httpApi(postrider: AnyPostrider, options: HttpOptions): HttpApi 
   const app = new Hono().basePath(basePath);
   // Under a base path, these two are that path without and with a closing slash.
   app.on('GET', ['/', ''], dashboard);
+  if (endpoints) app.on('GET', ['/portal', '/portal/'], portal);
   app.get('/healthz', () => verdict(worker?.health().healthy ?? true));
   app.get('/readyz', async () => verdict(!ending.signal.aborted && (await ready())));
   for (const operation of operations) {
@@ -114,10 +123,18 @@ export function httpApi(postrider: AnyPostrider, options: HttpOptions): HttpApi 
   app.onError((error, context) => failure(log, error, context));
   app.notFound((context) => unmatched(context).catch((error) => failure(log, error, context)));
 
+  async function portalSession(given: PortalSessionOptions): Promise<PortalSession> {
+    if (endpoints && publicUrl) return sessions.create(publicUrl, given);
+    throw new PostriderError(
+      'INVALID_OPTION',
+      'A portal link needs the options "endpoints" and "publicUrl" of httpApi.',
+    );
+  }
+
   const close = (): void => {
     ending.abort();
     metrics.close();
     log.flush();
   };
-  return Object.assign(async (request: Request) => app.fetch(request), { close });
+  return Object.assign(async (request: Request) => app.fetch(request), { close, portalSession });
 }

@@ -67,6 +67,13 @@ export const published = object({
 export const publishRequest = z.union([message, array(message).max(LIMITS.batch)]);
 export const publishResponse = z.union([published, array(published)]);
 
+/** What a webhook's attempt records. */
+const response = {
+  status: int().optional().describe('The HTTP status, if a reply came.'),
+  duration: milliseconds.optional(),
+  reply: string().optional().describe("The start of the reply's body."),
+};
+
 const deliveryFields = {
   id: string().describe('The same on every attempt.'),
   messageId: string(),
@@ -99,7 +106,9 @@ export const delivery = object({
   secretState: z.enum(['present', 'erased']).optional(),
   progress: z.unknown().optional(),
   result: z.unknown().optional(),
-  history: array(object({ at: time, outcome: string(), error: string().optional(), note: string().optional() })),
+  history: array(
+    object({ at: time, outcome: string(), error: string().optional(), note: string().optional(), ...response }),
+  ),
 });
 
 export const deadGroup = object({
@@ -160,6 +169,7 @@ export const endpoint = object({
   queue: string().optional().describe('Given to callers with the scope read.'),
   url: string(),
   subscribe: array(string()),
+  events: array(string()).optional().describe('The events of the catalogue that it gets.'),
   tenant: string().optional(),
   description: string().optional(),
   headerNames: array(string()),
@@ -171,11 +181,12 @@ export const endpoint = object({
   failingSince: time.optional(),
 });
 
+export const portalSession = object({ url: string(), token: string(), expiresAt: time });
 export const signingSecret = object({ signingSecret: string() });
 export const createdEndpoint = endpoint.extend(signingSecret.shape);
 export const catalogueEvent = object({ topic: string(), description: string().optional(), example: data.optional() });
 export const sentTest = published.extend({ deliveries: array(object({ id: string(), queue: endpoint.shape.queue })) });
-export const endpointAttempt = object({ at: time, succeeded: boolean(), error: string().optional() });
+export const endpointAttempt = object({ at: time, succeeded: boolean(), error: string().optional(), ...response });
 
 export const endpointDelivery = delivery
   .pick({ id: true, topic: true, data: true, json: true, state: true, publishedAt: true })

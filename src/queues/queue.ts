@@ -12,7 +12,9 @@ export function routeKey(tenant: string, prefix: string): string {
 }
 
 function routeKeysOf({ subscribe, cancelOn, tenant = '' }: Rules): string[] {
-  return [...new Set([...subscribe.prefixes, ...(cancelOn?.prefixes ?? [])])].map((prefix) => routeKey(tenant, prefix));
+  const prefixes = [...new Set([...subscribe.prefixes, ...(cancelOn?.prefixes ?? [])])];
+  // Thousands of endpoints may each list hundreds of events. A tenant has few queues, so one key does for each of them.
+  return (tenant && prefixes.length > 4 ? [''] : prefixes).map((prefix) => routeKey(tenant, prefix));
 }
 
 const NOTHING = '{"subscribe":[]}';

@@ -2,6 +2,7 @@ import type { Transaction } from '../api/transaction.js';
 import { PostriderError } from '../errors.js';
 import type { Eventually } from '../eventually.js';
 import type * as Claims from './claims.js';
+import type { PortalSessionStore } from './portal-sessions.js';
 import type * as Records from './records.js';
 import type * as Reports from './reports.js';
 import type { SuppressionStore } from './suppressions.js';
@@ -105,6 +106,7 @@ export interface Store extends Writes {
   readonly tenants: TenantStore;
   readonly processes: ProcessStore;
   readonly suppressions: SuppressionStore;
+  readonly portalSessions: PortalSessionStore;
   /** Stores parts in one transaction. If one is null or stale, or meets a lock, it writes nothing and gives false. */
   publishParts?(parts: Series<Records.Publication | null, Records.Stored>): Promise<boolean>;
   /** Refuses anything but an open transaction on this database. */

@@ -16,6 +16,16 @@ describe.runIf(installed(chromiumProgram, 'chromium'))('the dashboard', () => {
   });
   afterAll(() => browser.close());
 
+  test('shows a limited token only its own, and signs in from any link', async () => {
+    const tokens = [{ token: 'a+b', scopes: ['read'], tenant: 'north' }];
+    const { post, page, origin, see } = await visit(browser, { tokens });
+    for (const tenant of ['north', 'south']) await post.publish('order/paid', {}, { tenant, key: `${tenant}-1` });
+    await page.goto(`${origin}/#/search?topic=order/paid#token=a+b`);
+    await see('north-1');
+    expect(await page.getByRole('navigation').innerText()).toBe('Search\nDead letters');
+    expect(await page.locator('body').innerText()).not.toContain('south');
+  });
+
   test('signs in, finds an order by keyboard, and tells what happened to it', async () => {
     const { post, page, origin, see, press } = await visit(browser);
     const delivered = events(post, 'delivered');

@@ -6,7 +6,23 @@ import { events, open } from '../support/post.js';
 
 export const READER = 'token-for-reading';
 
-/** A shop behind `mount`, and a page that fails the test if it throws, breaks its policy or calls another host. */
+/** A page that fails the test if it throws, breaks its policy or calls another host. */
+export async function openPage(browser, origin: string) {
+  const page = await browser.newPage();
+  const faults = [];
+  page.on('pageerror', (error) => faults.push(error.message));
+  page.on('console', (line) => /Policy|Trusted/.test(line.text()) && faults.push(line.text()));
+  page.on('request', (request) => request.url().startsWith(origin) || faults.push(request.url()));
+  onTestFinished(async () => {
+    await page.close();
+    expect(faults).toEqual([]);
+  });
+  const see = (text) => page.getByText(text).first().waitFor();
+  const press = (name, within = page) => within.getByRole('button', { name, exact: true }).click();
+  return { page, see, press, confirm: (verb) => press(verb, page.getByRole('dialog')) };
+}
+
+/** A shop behind `mount`, and a page for its dashboard. */
 export async function visit(browser, { mount = (api) => api, ...options } = {}) {
   const { post } = await open(undefined, {
     database: ':memory:',
@@ -27,26 +43,14 @@ export async function visit(browser, { mount = (api) => api, ...options } = {}) 
   });
   const api = httpApi(post, { token: TOKEN, tokens: [{ token: READER, scopes: ['read'] }], ...options });
   const origin = `http://127.0.0.1:${await listen(mount(api))}`;
-  const page = await browser.newPage();
-  const faults = [];
-  page.on('pageerror', (error) => faults.push(error.message));
-  page.on('console', (line) => /Policy|Trusted/.test(line.text()) && faults.push(line.text()));
-  page.on('request', (request) => request.url().startsWith(origin) || faults.push(request.url()));
-  onTestFinished(async () => {
-    await page.close();
-    expect(faults).toEqual([]);
-  });
-  const see = (text) => page.getByText(text).first().waitFor();
-  const press = (name, within = page) => within.getByRole('button', { name, exact: true }).click();
+  const opened = await openPage(browser, origin);
+  const { page, see } = opened;
   return {
     post,
     world,
-    page,
     origin,
-    see,
-    press,
+    ...opened,
     go: (view) => page.goto(`${origin}/#/${view}`),
-    confirm: (verb) => press(verb, page.getByRole('dialog')),
     async enter(token = TOKEN) {
       await page.goto(`${origin}/#token=${token}`);
       await see('Oldest due');

@@ -1,10 +1,10 @@
 import type { JSX } from 'preact';
 import { useLayoutEffect, useRef, useState } from 'preact/hooks';
-import { type Question, useSession } from '../session.js';
+import { type Question, useActing } from '../session.js';
 
 /** Asks before a change. The browser's own dialog holds the focus, and gives it back. */
 export function Confirmation({ question, close }: { question: Question; close(): void }): JSX.Element {
-  const { perform } = useSession();
+  const { perform } = useActing();
   const dialog = useRef<HTMLDialogElement>(null);
   const time = useRef<HTMLInputElement>(null);
   const [working, setWorking] = useState(false);
@@ -23,8 +23,8 @@ export function Confirmation({ question, close }: { question: Question; close():
         <p class="muted">{question.detail}</p>
         {question.asksTime && (
           <label>
-            Due at, in your time zone
-            <input ref={time} type="datetime-local" required />
+            {question.asksTime}, in your time zone
+            <input ref={time} type="datetime-local" max="9999-12-31T23:59" required />
           </label>
         )}
         <footer>

@@ -4,7 +4,7 @@ import { get } from '../api.js';
 import { discard, redrive, type Selection } from '../changes.js';
 import { number } from '../format.js';
 import { useAnswer } from '../live.js';
-import { Action } from '../parts/actions.js';
+import { Action } from '../parts/action.js';
 import { QueueChoice, TextField } from '../parts/fields.js';
 import { When } from '../parts/marks.js';
 import { Empty, Loaded, Panel } from '../parts/panel.js';

@@ -2,7 +2,7 @@ import { type ComponentChildren, Fragment, type JSX } from 'preact';
 import type { Delivery } from '../answers.js';
 import { counted, indented, moment, span } from '../format.js';
 import { useAnswer } from '../live.js';
-import { DeliveryActions } from '../parts/actions.js';
+import { DeliveryActions } from '../parts/delivery-actions.js';
 import { Badge, When } from '../parts/marks.js';
 import { Empty, Loaded, Panel } from '../parts/panel.js';
 import { link, type ViewProps } from '../route.js';

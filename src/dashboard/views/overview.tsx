@@ -2,7 +2,7 @@ import type { ComponentChildren, JSX } from 'preact';
 import type { Delivery, Queue } from '../answers.js';
 import { setPaused } from '../changes.js';
 import { counted, given, number, span } from '../format.js';
-import { Action } from '../parts/actions.js';
+import { Action } from '../parts/action.js';
 import { Chart, type Point } from '../parts/chart.js';
 import { Badge, None } from '../parts/marks.js';
 import { Empty, Loaded, Panel } from '../parts/panel.js';

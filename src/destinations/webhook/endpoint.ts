@@ -3,6 +3,7 @@ import { duration, identifier, options, wait } from '../../api/check.js';
 import type { Duration } from '../../index.js';
 import type { Identifier } from '../../policy/names.js';
 import { queueOptions } from '../../queues/options.js';
+import type { Catalogue } from './catalogue.js';
 import { signingSecret } from './signature.js';
 import { patternsOf, type StoredEndpoint } from './stored.js';
 import { headers, url } from './target.js';
@@ -42,6 +43,8 @@ export interface Endpoint {
   queue: string;
   url: string;
   subscribe: string[];
+  /** The events of the catalogue that those patterns match, if there is a catalogue. */
+  events: string[] | undefined;
   /** Undefined if it gets the messages of all tenants. */
   tenant: string | undefined;
   description: string | undefined;
@@ -111,7 +114,7 @@ export const endpointFilter = options({
 export const rotation = options({ overlap: duration.prefault('24h'), signingSecret: signingSecret.optional() });
 
 /** A stored endpoint, less its secrets. */
-export function endpointOf(stored: StoredEndpoint, prefix: string): Endpoint {
+export function endpointOf(stored: StoredEndpoint, prefix: string, catalogue: Catalogue): Endpoint {
   const { name, options, paused, settings } = stored;
   const { url, description, headers = {}, disabledReason, failingSince } = settings;
   return {
@@ -119,6 +122,7 @@ export function endpointOf(stored: StoredEndpoint, prefix: string): Endpoint {
     queue: name,
     url,
     subscribe: patternsOf(stored),
+    events: catalogue.events && catalogue.routing(patternsOf(stored)),
     tenant: options.tenant,
     description,
     headerNames: Object.keys(headers),

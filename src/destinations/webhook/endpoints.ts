@@ -236,6 +236,6 @@ export class Endpoints {
   }
 
   #shown(stored: StoredEndpoint): Endpoint {
-    return endpointOf(stored, this.#stored.prefix);
+    return endpointOf(stored, this.#stored.prefix, this.#catalogue);
   }
 }

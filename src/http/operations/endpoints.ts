@@ -9,6 +9,7 @@ import { confinable, jsonResponse, numeric, type Operation } from '../operation.
 import type { Caller } from '../options.js';
 import { Problem } from '../problems.js';
 import * as shapes from '../shapes.js';
+import { Turns } from '../turns.js';
 import { itemJson } from '../writing.js';
 
 /** Even reading needs it, since an endpoint's URL can hold a credential. */
@@ -22,6 +23,8 @@ function shown<Named extends Pick<Endpoint, 'queue'>>({ scopes }: Caller, named:
 
 /** The operations on webhook endpoints. `endpointsOf` gives those that a caller may use. */
 export function endpointOperations(endpointsOf: (caller: Caller) => ConfinedEndpoints): Operation[] {
+  // A recovery reads pages too, but can last for minutes, so it must not take the turn of a list.
+  const recoveries = new Turns(LIMITS.pagesAtOnce);
   return [
     confinable(
       {
@@ -175,11 +178,10 @@ export function endpointOperations(endpointsOf: (caller: Caller) => ConfinedEndp
         route: 'POST /v1/endpoints/{id}/recover',
         summary: 'Send now all that has failed or expired, of what was published since a time',
         scope,
-        readsPages: true,
         body: options({ since: shapes.instant }),
         result: shapes.count,
       },
-      ({ caller, name, body }) => endpointsOf(caller).recover(name, body),
+      ({ caller, name, body }) => recoveries.take(() => endpointsOf(caller).recover(name, body)),
     ),
   ];
 }

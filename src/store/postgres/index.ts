@@ -10,6 +10,7 @@ import { namesOf } from './functions/index.js';
 import { transactionOf } from './join.js';
 import { listen } from './listener.js';
 import { migrate } from './migrate.js';
+import { postgresPortalSessions } from './portal-sessions.js';
 import { postgresProcesses } from './processes.js';
 import { type ConnectionPlan, planConnections } from './settings.js';
 import type { Site } from './site.js';
@@ -24,6 +25,7 @@ class PostgresStore implements Store {
   readonly tenants: TenantStore;
   readonly processes: ProcessStore;
   readonly suppressions: Store['suppressions'];
+  readonly portalSessions: Store['portalSessions'];
   readonly #plan: ConnectionPlan;
   /** Callers and workers have a pool each, so that neither can keep the other waiting, unless the limit is one. */
   readonly #calls: Connections;
@@ -42,6 +44,7 @@ class PostgresStore implements Store {
     this.#channel = channel;
     this.#announcer = new Announcer(calls, channel);
     this.work = new PostgresWork(this.#workers, site);
+    this.portalSessions = postgresPortalSessions(calls, site);
     this.admin = new PostgresAdmin(calls, site);
     this.tenants = postgresTenants(calls, site);
     this.processes = postgresProcesses(calls, site);

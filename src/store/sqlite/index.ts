@@ -11,6 +11,7 @@ import { readCatalog } from './catalog.js';
 import { Connection, explain } from './connection.js';
 import { fileOf, isSameCopy, openHandle } from './driver.js';
 import { migrate } from './migrate.js';
+import { sqlitePortalSessions } from './portal-sessions.js';
 import { sqliteProcesses } from './processes.js';
 import { type Handle, Session } from './session.js';
 import { sqliteSuppressions } from './suppressions.js';
@@ -31,6 +32,7 @@ class SqliteStore implements Store {
   readonly tenants: TenantStore;
   readonly processes: ProcessStore;
   readonly suppressions: Store['suppressions'];
+  readonly portalSessions: Store['portalSessions'];
   readonly #own: Session;
   readonly #connection: Connection;
   readonly #options: StoreOptions;
@@ -47,6 +49,7 @@ class SqliteStore implements Store {
     this.#connection = connection;
     this.#options = options;
     this.work = sqliteWork(connection);
+    this.portalSessions = sqlitePortalSessions(connection);
     this.admin = sqliteAdmin(connection);
     this.tenants = sqliteTenants(connection);
     this.processes = sqliteProcesses(connection);

@@ -1,9 +1,8 @@
 /**
- * Answers with the dashboard. The page holds no data, so it needs no token. Being one file in a module, it works
+ * Answers with a page, which holds no data, so it needs no token. Being one file in a module, it works
  * under any path prefix and goes along into an application's bundle.
  */
-export async function dashboard(): Promise<Response> {
-  const { html, policy } = await import('./dashboard-page.js');
+function pageResponse({ html, policy }: { html: string; policy: string }): Response {
   return new Response(html, {
     headers: {
       'content-type': 'text/html; charset=utf-8',
@@ -15,3 +14,7 @@ export async function dashboard(): Promise<Response> {
     },
   });
 }
+
+export const dashboard = (): Promise<Response> => import('./dashboard-page.js').then(pageResponse);
+
+export const portal = (): Promise<Response> => import('./portal-page.js').then(pageResponse);

@@ -1,20 +1,7 @@
 import type { JSX } from 'preact';
 import type { Delivery } from '../answers.js';
 import { cancel, discard, redrive, reschedule, runNow } from '../changes.js';
-import { type Question, useSession } from '../session.js';
-
-type Task = () => Question | Promise<Question | string>;
-
-/** A button that changes something. A caller who may only read never sees it. */
-export function Action({ label, task }: { label: string; task: Task }): JSX.Element | null {
-  const { mayAct, perform } = useSession();
-  if (!mayAct) return null;
-  return (
-    <button type="button" onClick={() => perform(async () => task())}>
-      {label}
-    </button>
-  );
-}
+import { Action } from './action.js';
 
 /** What can be done to a delivery in its present state. */
 export function DeliveryActions({ delivery }: { delivery: Delivery }): JSX.Element {

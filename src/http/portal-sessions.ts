@@ -1,0 +1,52 @@
+import { hash, randomBytes } from 'node:crypto';
+import { check, identifier, options, positiveDuration } from '../api/check.js';
+import type { Duration, Postrider } from '../index.js';
+import { DAY } from '../policy/duration.js';
+import type { Identifier } from '../policy/names.js';
+import type { Caller } from './options.js';
+
+/** Whose portal to open, and for how long. */
+export interface PortalSessionOptions {
+  tenant: Identifier;
+  /** Default `'1h'`, and at most `'7d'`. */
+  expiresIn?: Duration | undefined;
+}
+
+/** A link to one tenant's portal. */
+export interface PortalSession {
+  url: string;
+  /** The token in the link. It has the scope `endpoints`, for that tenant alone. */
+  token: string;
+  expiresAt: Date;
+}
+
+/** The schema of {@link PortalSessionOptions}. */
+export const portalSessionOptions = options({
+  tenant: identifier,
+  expiresIn: positiveDuration.refine((ms) => ms <= 7 * DAY, 'It must be 7 days at most.').prefault('1h'),
+});
+
+export const isPortalToken = (token: string): boolean => token.startsWith('portal_');
+
+/** Portal links. They are kept in the store, so that each works on every server. */
+export class PortalSessions {
+  readonly #post: Postrider;
+
+  constructor(post: Postrider) {
+    this.#post = post;
+  }
+
+  /** `apiUrl` is where the customer's browser reaches the API. */
+  async create(apiUrl: string, given: PortalSessionOptions): Promise<PortalSession> {
+    const { tenant, expiresIn } = check(portalSessionOptions, given, 'The portal session');
+    const token = `portal_${randomBytes(32).toString('base64url')}`;
+    const expiresAt = await this.#post.forEndpoints.portalSessions.create(hash('sha256', token), tenant, expiresIn);
+    return { url: `${apiUrl.replace(/\/$/, '')}/portal#token=${token}`, token, expiresAt: new Date(expiresAt) };
+  }
+
+  /** The caller that a token stands for, while its session lasts. */
+  async callerOf(token: string): Promise<Caller | undefined> {
+    const tenant = await this.#post.forEndpoints.portalSessions.tenantOf(hash('sha256', token));
+    return tenant ? { name: 'portal', scopes: ['endpoints'], tenant } : undefined;
+  }
+}
