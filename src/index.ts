@@ -14,6 +14,7 @@ export { type ErrorCode, PostriderError } from './errors.js';
 export type { DeliveryEvent, Events } from './events.js';
 export type { Logger } from './log.js';
 export type { OpenOptions } from './options.js';
+export type { AttemptResponse } from './policy/attempt-log.js';
 export type { Duration } from './policy/duration.js';
 export type { Identifier } from './policy/names.js';
 export type { Instant } from './policy/time.js';

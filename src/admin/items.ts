@@ -1,5 +1,5 @@
 import { deliveryId } from '../ids.js';
-import { type HistoryStep, readLog, readValue } from '../policy/attempt-log.js';
+import { type HistoryStep, readLog, readValue, unpackNote } from '../policy/attempt-log.js';
 import type { Listed, State } from '../store/reports.js';
 
 /** One line of a delivery's history. */
@@ -54,7 +54,7 @@ export function toItem(row: Listed, queue: string): DeliveryItem {
     history.push({
       at: endedAt,
       outcome: state as HistoryStep['outcome'],
-      ...(row.note !== null && { note: row.note }),
+      ...(row.note !== null && unpackNote(row.note)),
     });
   return {
     id: deliveryId(row),

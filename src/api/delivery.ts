@@ -1,3 +1,4 @@
+import type { AttemptResponse } from '../policy/attempt-log.js';
 import type { InTransaction, Transaction } from './transaction.js';
 
 /** Any JSON value. */
@@ -32,8 +33,8 @@ export interface Delivery<Data = unknown, Topic extends string = string> {
   readonly settings: Readonly<Record<string, Json | undefined>> | undefined;
   /** Aborts at a time-out, a cancellation, a lost lease, or the end of `stop`'s patience. */
   readonly signal: AbortSignal;
-  /** Adds a line to this attempt's entry in the history. */
-  readonly note: (text: string) => void;
+  /** Adds a line to this attempt's entry in the history. `response` adds its fields, and the line may then be empty. */
+  readonly note: (text: string, response?: AttemptResponse) => void;
   /** Marks it delivered inside the handler's own transaction, so that its effects happen exactly once. */
   readonly complete: <Tx extends Transaction>(tx: Tx) => InTransaction<Tx, void>;
 }

@@ -22,6 +22,7 @@ export interface Result {
   /** Nothing for a first attempt that succeeded with at most a note to keep, which the stores write far more cheaply. */
   decision: Decision | undefined;
   note: string | undefined;
+  response: HandlerOutput['response'];
   deadLetter: Draft | undefined;
   failure: Failure | undefined;
 }
@@ -35,7 +36,15 @@ export function resultOf(
   output: HandlerOutput | undefined,
   time: DatabaseTime,
 ): Result {
-  const plain = { row, queue, decision: undefined, note: output?.note, deadLetter: undefined, failure: undefined };
+  const plain = {
+    row,
+    queue,
+    decision: undefined,
+    note: output?.note,
+    response: output?.response,
+    deadLetter: undefined,
+    failure: undefined,
+  };
   if (verdict.kind === 'delivered' && row.attemptLog === null && row.attempts === 0 && output?.result === undefined)
     return plain;
   const decision = decide(row, verdict, { ...output, now: time.now(), retry: queue.rules.retry });
@@ -49,8 +58,8 @@ export function resultOf(
 
 /** Gives a first success its decision too. Only an outcome that is spelt out can skip a locked row. */
 export function spellOut(result: Result, now: number): void {
-  const { row, queue, note } = result;
-  result.decision ??= decide(row, { kind: 'delivered' }, { now, note, retry: queue.rules.retry });
+  const { row, queue, note, response } = result;
+  result.decision ??= decide(row, { kind: 'delivered' }, { now, note, response, retry: queue.rules.retry });
 }
 
 export function toOutcome({ message, queue, token }: DeliveryRow, { step: _, ...decision }: Decision): Outcome {

@@ -1,4 +1,5 @@
 import type { Engine } from '../engine.js';
+import { packNote } from '../policy/attempt-log.js';
 import { route, wakeFor } from '../publishing/routing.js';
 import type { Conflict, Settlement } from '../store/claims.js';
 import { WakeList } from '../store/wakes.js';
@@ -34,7 +35,9 @@ export async function settle(
   const request = {
     ...claims,
     successes: successes.map(({ row }) => row),
-    notes: successes.some(({ note }) => note !== undefined) ? successes.map(({ note }) => note ?? null) : null,
+    notes: successes.some(({ note, response }) => (note ?? response) !== undefined)
+      ? successes.map(({ note, response }) => packNote(note, response))
+      : null,
     outcomes: others.map(({ row, decision }) => toOutcome(row, decision!)),
   };
   const drafts = others.flatMap(({ deadLetter }) => deadLetter ?? []);

@@ -1,5 +1,17 @@
+import { presentable } from './text.js';
+
+/** What an attempt's request to its destination came to. */
+export interface AttemptResponse {
+  /** The status of the reply, if one came. */
+  status?: number;
+  /** How long the request took, in milliseconds. */
+  duration?: number;
+  /** The start of the reply. */
+  reply?: string;
+}
+
 /** One line of a delivery's history. */
-export interface HistoryStep {
+export interface HistoryStep extends AttemptResponse {
   at: number;
   outcome: 'delivered' | 'failed' | 'dead' | 'expired' | 'cancelled' | 'snoozed' | 'throttled' | 'outage' | 'lost';
   error?: string;
@@ -33,6 +45,30 @@ export function readLog(text: string | null): AttemptLog {
   } catch {
     return { history: [] };
   }
+}
+
+/** Only the known fields of what a handler gave, each of its own type, and with no secret in the reply. */
+export function storableResponse(
+  { status, duration, reply }: AttemptResponse,
+  secret?: Readonly<Record<string, string>>,
+): AttemptResponse {
+  return {
+    status: Number.isInteger(status) ? status : undefined,
+    duration: Number.isFinite(duration) ? Math.round(duration!) : undefined,
+    reply: typeof reply === 'string' ? presentable(reply, secret) : undefined,
+  };
+}
+
+/** A stored note that starts with this is JSON, and holds the attempt's response too. */
+const PACKED = '\x1e';
+
+/** A first success has no log, and the stores keep one text for it. This gives that text. */
+export function packNote(note: string | undefined, response: AttemptResponse | undefined): string | null {
+  return response || note?.startsWith(PACKED) ? PACKED + JSON.stringify({ note, ...response }) : (note ?? null);
+}
+
+export function unpackNote(text: string): Pick<HistoryStep, 'note' | keyof AttemptResponse> {
+  return (text.startsWith(PACKED) && readValue(text.slice(1))) || { note: text };
 }
 
 /** The value of a log's `progress` or `result`. */

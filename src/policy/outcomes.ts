@@ -1,4 +1,4 @@
-import { type AttemptLog, type HistoryStep, readLog, withStep } from './attempt-log.js';
+import { type AttemptLog, type AttemptResponse, type HistoryStep, readLog, withStep } from './attempt-log.js';
 import { DAY } from './duration.js';
 import { backoff, type Retry } from './retry.js';
 import { LAST_TRIAL, SUSPECT_AFTER } from './suspects.js';
@@ -22,6 +22,7 @@ export type Verdict =
 /** What a handler has left for the history, the next attempt and those who wait for the delivery. */
 export interface HandlerOutput {
   note?: string;
+  response?: AttemptResponse;
   /** JSON text, if the handler touched it; null clears it. */
   progress?: string | null;
   /** JSON text. */
@@ -62,7 +63,7 @@ export function lastOutage({ attemptLog }: Before): number {
 
 /** A delivery's next state. */
 export function decide(before: Before, verdict: Verdict, circumstances: Circumstances): Decision {
-  const { now, retry, note, result } = circumstances;
+  const { now, retry, note, response, result } = circumstances;
   const old = readLog(before.attemptLog);
   const progress = circumstances.progress === undefined ? old.progress : (circumstances.progress ?? undefined);
   const spent = Math.min(Math.max(before.attempts, 0) + 1, MOST_ATTEMPTS);
@@ -75,7 +76,7 @@ export function decide(before: Before, verdict: Verdict, circumstances: Circumst
     changes: Partial<Decision>,
     kept?: Partial<AttemptLog>,
   ): Decision => {
-    const full = { at: now, ...step, note };
+    const full = { at: now, ...step, note, ...response };
     // Progress may quote a secret, and after the end only a redrive has use for it.
     const resumable = state === 'waiting' || (state === 'dead' && before.secret === null);
     const log: AttemptLog = {

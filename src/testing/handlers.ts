@@ -79,7 +79,7 @@ export async function runHandler<D extends Delivery = Delivery>(
   const plain = testDelivery<D>(fields);
   const delivery: D = {
     ...plain,
-    note: (text: string) => void result.notes.push(text),
+    note: (text: string) => void (text && result.notes.push(text)),
     complete(tx: never) {
       result.completed = true;
       return plain.complete(tx);

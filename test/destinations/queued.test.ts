@@ -77,6 +77,33 @@ eachStore('destinations behind a queue', (store) => {
     expect(seen).not.toContain('canary');
   });
 
+  test("each of a webhook's attempts keeps its status, duration and reply, and no secret", async () => {
+    const { post, clock } = await openAtRest(store, { queues: { hook: { subscribe: '>', secrets: true } } });
+    const receiver = await startReceiver((response) => response.end('Thanks for canary'));
+    post.work({ hook: webhook({ url: receiver.url, signingSecret: generateSigningSecret() }) });
+    await post.publish('at-once', 1, { secret: { word: 'canary' } });
+    await clock.advance();
+    const answers = [
+      (r) => r.destroy(),
+      (r) => setTimeout(() => r.writeHead(503).end('Busy\nnow'), 50),
+      (r) => r.end(),
+    ];
+    receiver.answer = (response) => answers.shift()(response);
+    await post.publish('at-last', 1);
+    await clock.advance('5m');
+
+    const [atOnce, atLast] = (await items(post)).map(({ history }) => history);
+    const some = { at: expect.any(Date), duration: expect.any(Number) };
+    const reply = 'Thanks for [secret]';
+    expect(atOnce).toEqual([{ ...some, outcome: 'delivered', status: 200, reply, note: `HTTP 200: ${reply}` }]);
+    expect(atLast).toEqual([
+      { ...some, outcome: 'failed', error: 'other side closed' },
+      { ...some, outcome: 'failed', status: 503, reply: 'Busy now', error: 'HTTP 503: Busy now' },
+      { ...some, outcome: 'delivered', status: 200, reply: '', note: 'HTTP 200' },
+    ]);
+    expect(atLast[1].duration).toBeGreaterThanOrEqual(45);
+  });
+
   test('a short Retry-After does not shorten the retry schedule', async () => {
     const { post, clock } = await openAtRest(store, { queues: { hook: { subscribe: '>', retry: webhookRetry } } });
     const receiver = await startReceiver((response) => response.writeHead(429, { 'retry-after': '1' }).end());

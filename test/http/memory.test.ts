@@ -15,7 +15,7 @@ async function smallServer(database: string) {
 test('large dead letters are grouped and listed, by many callers at once, within a small heap', async () => {
   const database = join(folderWith(), 'large.db');
   const { post } = await open(undefined, { database, queues: { jobs: { subscribe: 'a' } } });
-  await post.publishMany(Array(260).fill({ topic: 'a', data: 'x'.repeat(1_000_000) }));
+  for (let n = 0; n < 4; n++) await post.publishMany(Array(65).fill({ topic: 'a', data: 'x'.repeat(1_000_000) }));
   await post.runDue({ jobs: () => Promise.reject(new GiveUp('Too large')) });
   await post.close();
 

@@ -48,11 +48,14 @@ function Timeline({ delivery }: { delivery: Delivery }): JSX.Element {
   return (
     <Panel title={title} aside={<DeliveryActions delivery={delivery} />}>
       <ol class="timeline">
-        {history.map(({ at, outcome, error, note }, n) => (
+        {history.map(({ at, outcome, error, note, duration }, n) => (
           <li key={n} class={outcome}>
             <span>
               {OUTCOMES[outcome] ?? outcome}{' '}
-              <span class="muted">after {span(Math.max(0, Date.parse(at) - Date.parse(publishedAt)))}</span>
+              <span class="muted">
+                after {span(Math.max(0, Date.parse(at) - Date.parse(publishedAt)))}
+                {duration !== undefined && `, in a request of ${span(duration)}`}
+              </span>
             </span>
             <time dateTime={at}>{moment(at)}</time>
             {error && <p>{error}</p>}

@@ -1,9 +1,18 @@
 import { PostriderError, show } from '../../errors.js';
-import type { Delivery, DeliveryItem, HistoryEntry, Instant, Message, Postrider, State } from '../../index.js';
+import type {
+  AttemptResponse,
+  Delivery,
+  DeliveryItem,
+  HistoryEntry,
+  Instant,
+  Message,
+  Postrider,
+  State,
+} from '../../index.js';
 import { JsonText } from '../../publishing/json.js';
 
 /** One request to an endpoint, or one try to connect to it. */
-export interface EndpointAttempt {
+export interface EndpointAttempt extends AttemptResponse {
   at: Date;
   succeeded: boolean;
   /** Why it failed. */
@@ -53,7 +62,14 @@ export function originalOf(delivery: Original & Pick<Delivery, 'headers'>): Orig
 function attemptsOf(history: HistoryEntry[]): EndpointAttempt[] {
   return history
     .filter(({ outcome }) => ['delivered', 'failed', 'dead', 'outage'].includes(outcome))
-    .map(({ at, outcome, error }) => ({ at, succeeded: outcome === 'delivered', error }));
+    .map(({ at, outcome, error, status, duration, reply }) => ({
+      at,
+      succeeded: outcome === 'delivered',
+      error,
+      status,
+      duration,
+      reply,
+    }));
 }
 
 function toEndpointDelivery(item: DeliveryItem): EndpointDelivery {

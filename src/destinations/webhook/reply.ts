@@ -44,10 +44,10 @@ function redirectOf({ status, headers: { location } }: Reply, target: Target): s
   return ` ${STATUS_CODES[status] ?? 'Redirect'}${to} (redirects are not followed, so change the URL)`;
 }
 
-/** A reply as a line of a delivery's history. */
-export function describeReply(reply: Reply, target: Target): string {
+/** The start of a reply's body, and the whole reply as a line of a delivery's history. */
+export function describeReply(reply: Reply, target: Target): { excerpt: string; line: string } {
   const excerpt = excerptOf(textOf(reply), target);
-  return `HTTP ${reply.status}${redirectOf(reply, target)}${excerpt && `: ${excerpt}`}`;
+  return { excerpt, line: `HTTP ${reply.status}${redirectOf(reply, target)}${excerpt && `: ${excerpt}`}` };
 }
 
 /** The milliseconds that a `Retry-After` header asks for, or NaN. */

@@ -2,6 +2,7 @@ import type { KeyObject } from 'node:crypto';
 import { Agent, type buildConnector } from 'undici';
 import type { Delivery } from '../../api/delivery.js';
 import { Outage } from '../../api/verdicts.js';
+import { performance } from '../../timers.js';
 import { outsideId } from '../attempt.js';
 import { Connections } from '../connections.js';
 import { Exchange, type NoReply, type Reply } from './exchange.js';
@@ -81,19 +82,24 @@ export class Sender {
     ];
     const request = { origin: target.origin, path: target.path, method: 'POST', headers, body };
     await undefined;
+    const started = performance.now();
     const loan = this.#connections.borrow();
     // `dispatch` throws nothing: it tells the exchange.
     const reply = await new Promise<Reply | NoReply>((resolve) =>
       loan.pool.dispatch(request, new Exchange(this.#timeout, delivery, resolve)),
     );
     this.#connections.giveBack(loan);
+    const duration = performance.now() - started;
     if ('error' in reply) {
+      delivery.note('', { duration });
       delivery.signal.throwIfAborted();
       throw failureOf(reply, target);
     }
-    const line = describeReply(reply, target);
-    if (reply.status >= 300) throw refusalOf(reply, line);
-    delivery.note(line);
+    const { status } = reply;
+    const { excerpt, line } = describeReply(reply, target);
+    // A failure's line is its error.
+    delivery.note(status < 300 ? line : '', { status, duration, reply: excerpt });
+    if (status >= 300) throw refusalOf(reply, line);
   }
 
   /** Closes the connections. The next request opens new ones. */

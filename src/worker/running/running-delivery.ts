@@ -6,7 +6,7 @@ import type { Engine } from '../../engine.js';
 import { PostriderError } from '../../errors.js';
 import { andThen, type Eventually } from '../../eventually.js';
 import { deliveryId } from '../../ids.js';
-import { readLog, readValue } from '../../policy/attempt-log.js';
+import { type AttemptResponse, readLog, readValue, storableResponse } from '../../policy/attempt-log.js';
 import { decide, type HandlerOutput } from '../../policy/outcomes.js';
 import { presentable } from '../../policy/text.js';
 import { encodeOutput } from '../../publishing/json.js';
@@ -33,6 +33,7 @@ export class RunningDelivery {
   #completed = false;
   #controller: AbortController | undefined;
   #note: string | undefined;
+  #response: AttemptResponse | undefined;
   #savedProgress: string | undefined;
 
   constructor(engine: Pick<Engine, 'store' | 'time'>, queue: Queue, claimed: ClaimedDelivery, contents: Contents) {
@@ -62,8 +63,10 @@ export class RunningDelivery {
     this.#controller.abort(reason);
   }
 
-  note(text: string): void {
+  note(text: string, response?: AttemptResponse): void {
     const { secret } = this.delivery;
+    if (response) this.#response = storableResponse(response, secret);
+    if (response && text === '') return;
     const line = presentable(String(text), secret);
     this.#note = this.#note === undefined ? line : presentable(`${this.#note}\n${line}`, secret);
   }
@@ -73,6 +76,7 @@ export class RunningDelivery {
     const { progress, result } = this.delivery;
     if (
       this.#note === undefined &&
+      this.#response === undefined &&
       progress === undefined &&
       result === undefined &&
       this.claimed.row.attemptLog === null
@@ -82,7 +86,7 @@ export class RunningDelivery {
       progress: progress === undefined ? null : this.#encode(progress, 'progress'),
       result: result === undefined ? undefined : this.#encode(result, 'result'),
     };
-    return { ...saved, note: this.#note };
+    return { ...saved, note: this.#note, response: this.#response };
   }
 
   /** The write that shows its progress while it runs, if that has changed. Progress beside a secret is never listed. */
@@ -201,8 +205,8 @@ class HandlerDelivery implements Omit<Delivery, 'complete'> {
     return this.#running.signal;
   }
 
-  get note(): (text: string) => void {
-    return (text) => this.#running.note(text);
+  get note(): Delivery['note'] {
+    return (text, response) => this.#running.note(text, response);
   }
 
   get complete(): (tx: Transaction) => Eventually<void> {
