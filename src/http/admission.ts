@@ -3,7 +3,7 @@ import { Problem } from './problems.js';
 
 const utf8 = new TextDecoder('utf-8', { fatal: true });
 
-const overloaded = (): Problem =>
+export const overloaded = (): Problem =>
   new Problem('OVERLOADED', 'The server is busy. Nothing was changed: try again shortly.');
 
 /** One request's share of the server. */

@@ -9,6 +9,7 @@ import { Admission } from './admission.js';
 import { endpointConfiner } from './confinement/endpoints.js';
 import { confine, isLimited } from './confinement/index.js';
 import { readiness, verdict } from './health.js';
+import { LargeAnswers } from './large-answers.js';
 import { LIMITS } from './limits.js';
 import { Metrics } from './metrics.js';
 import type { Operation } from './operation.js';
@@ -70,6 +71,7 @@ export function httpApi(postrider: AnyPostrider, options: HttpOptions): HttpApi 
   const access = new Access(settings, endpoints && sessions);
   const admission = new Admission();
   const pageReads = new Turns(LIMITS.pagesAtOnce);
+  const largeAnswers = new LargeAnswers();
   const metrics = new Metrics(post);
   const log = new Log(logger);
   const ready = readiness(post);
@@ -93,7 +95,7 @@ export function httpApi(postrider: AnyPostrider, options: HttpOptions): HttpApi 
         operation.confinable && isLimited(caller)
           ? operation.answer({ ...call, post: confine(post, caller) })
           : operation.answer({ ...call, post });
-      return await (operation.readsPages ? pageReads.take(answer) : answer());
+      return await (operation.readsPages ? pageReads.take(async () => largeAnswers.metered(await answer())) : answer());
     } finally {
       seat.leave();
     }

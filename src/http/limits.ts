@@ -28,4 +28,10 @@ export const LIMITS = {
   claims: 1000,
   /** Bytes in the bodies of all requests being worked on. */
   buffered: 64 * 1_048_576,
+  /** Characters past which an answer counts as large. */
+  largeAnswer: 262_144,
+  /** Bytes in all large pages that their callers have yet to read. */
+  unsent: 256 * 1_048_576,
+  /** Milliseconds that a caller has to read one. */
+  readingTime: 120_000,
 } as const;

@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { check, options } from '../api/check.js';
 import type { Postrider } from '../index.js';
 import type { Confined } from './confinement/index.js';
+import { LIMITS } from './limits.js';
 import type { Caller, Scope } from './options.js';
 import { parseKeepingData } from './parsing.js';
 
@@ -50,7 +51,11 @@ export type Operation = Description &
 
 /** An answer whose JSON is written already. */
 export function jsonResponse(json: string, status = 200): Response {
-  return new Response(json, { status, headers: { 'content-type': 'application/json', 'cache-control': 'no-store' } });
+  const headers = { 'content-type': 'application/json', 'cache-control': 'no-store' };
+  if (json.length <= LIMITS.largeAnswer) return new Response(json, { status, headers });
+  // A string would stay on the heap until the caller had read it all.
+  const bytes = Buffer.from(json);
+  return new Response(bytes, { status, headers: { ...headers, 'content-length': String(bytes.length) } });
 }
 
 /** A parameter that is repeated is a list. */

@@ -173,6 +173,19 @@ onSqlite('limits', (store) => {
     expect([first.items.length, second.items.length, second.next]).toEqual([8, 2, null]);
   });
 
+  test('large pages that nobody reads are bounded, hold up no small one, and their room comes back', async () => {
+    const { post } = await open(store, { queues });
+    const { call, api } = client(post);
+    await post.publishMany([...Array(8).fill('x'.repeat(1_000_000)), 'small'].map((data) => ({ topic: 'a', data })));
+    const page = () => api(new Request('http://localhost/v1/deliveries', { headers: { authorization } }));
+    const unread = await Promise.all(Array.from({ length: 17 }, page));
+    expect(unread.map(({ status }) => status).sort()).toEqual([...Array(16).fill(200), 503]);
+    expect((await call('GET /v1/deliveries?order=newest&limit=1')).status).toBe(200);
+    await unread[0].body.cancel();
+    await unread[1].arrayBuffer();
+    expect([(await page()).status, (await page()).status]).toEqual([200, 200]);
+  });
+
   test('a consumer that hangs up claims nothing', async () => {
     const { post } = await open(store, { queues });
     const claim = vi.spyOn(post.pull, 'claim');

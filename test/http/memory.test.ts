@@ -20,7 +20,7 @@ test('large dead letters are grouped and listed, by many callers at once, within
   await post.close();
 
   const call = await smallServer(database);
-  const pages = Array.from({ length: 24 }, () => call('deliveries?limit=250').then((answer) => answer.json()));
+  const pages = Array.from({ length: 14 }, () => call('deliveries?limit=250').then((answer) => answer.json()));
   const groups = await (await call('dead-letters')).json();
   expect(groups).toMatchObject({ items: [{ error: 'Too large', count: 260 }], capped: false });
   for (const page of pages) expect((await page).next).toEqual(expect.any(String));
