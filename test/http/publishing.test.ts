@@ -35,7 +35,7 @@ eachStore('publishing over HTTP', (store) => {
       const again = await call('POST /v1/messages', body, { 'idempotency-key': 'k' });
       expect([first.status, again.status]).toEqual([201, 200]);
       expect([again.body].flat()).toEqual(
-        [first.body].flat().map(({ id }) => ({ id, duplicate: true, deliveries: [] })),
+        [first.body].flat().map(({ id }) => ({ id, duplicate: true, deliveries: [], cancelled: 0 })),
       );
     }
     expect(await items(post)).toHaveLength(3);
