@@ -4,7 +4,7 @@ import type { Delivery } from '../api/delivery.js';
 import { Bag } from '../bag.js';
 import { PostriderError } from '../errors.js';
 
-/** A timer and a delivery's signal cost more than a quick exchange does, so one gets them only within this time. */
+/** A timer and a delivery's signal cost more than a quick request does, so a deadline sets them up only after this long. */
 const UNWATCHED = 100;
 
 /** Calls `stop` when `timeout` milliseconds have passed or the attempt is aborted, unless it is cleared first. */

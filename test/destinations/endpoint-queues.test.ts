@@ -39,6 +39,15 @@ eachStore("an endpoint's queue", (store) => {
     expect(await endpoints.list()).toMatchObject([{ id, tenant: 'north', subscribe: ['order/*'] }]);
   });
 
+  test('is left alone by a handler for every queue', async () => {
+    const { post } = await open(store, { secretKeys: SECRET_KEYS, queues: { own: { subscribe: 'a' } } });
+    await new Endpoints(post).create({ url: 'https://hooks.invalid/', subscribe: 'a', allTenants: true });
+    await post.publish('a', 1);
+    const served = [];
+    await post.runDue({ '*': ({ queue }) => served.push(queue) });
+    expect(served).toEqual(['own']);
+  });
+
   test('keeps messages for its ttl, which is a week unless it is given another', async () => {
     const { post, clock, endpoints, create, publish } = await serving(store);
     const [usual, brief] = [await create(), await create({ ttl: '1h' })];
@@ -59,6 +68,17 @@ eachStore("an endpoint's queue", (store) => {
     const storedAfter = (time) => clock.advance(time).then(async () => JSON.stringify(await post.queues.get(queue)));
     expect(await storedAfter('119m')).toContain(signingSecret);
     expect(await storedAfter('1m')).not.toContain(signingSecret);
+  });
+
+  test('is encrypted with the first secret key at the next start, so the old key can go', async () => {
+    const { post, database, clock, create } = await serving(store);
+    const { id, signingSecret } = await create();
+    await post.close();
+    for (const secretKeys of [['n'.repeat(32), ...SECRET_KEYS], ['n'.repeat(32)]]) {
+      const endpoints = new Endpoints((await open(store, { database, clock, secretKeys })).post);
+      await endpoints.ready;
+      expect(await endpoints.signingSecret(id)).toBe(signingSecret);
+    }
   });
 
   test('gets only events of the catalogue, on a worker that has none too', async () => {

@@ -71,7 +71,10 @@ export class EndpointUpkeep {
 
   async #run(): Promise<void> {
     const stored = this.#stored;
-    await stored.queues.change(() => stored.allKnown().flatMap((endpoint) => this.#revision(endpoint) ?? []));
+    // The first run offers every endpoint, so that those which are not encrypted with the first secret key are rewritten.
+    const toWrite = (endpoint: StoredEndpoint): StoredEndpoint | [] =>
+      this.#revision(endpoint) ?? (this.#hasRun ? [] : endpoint);
+    await stored.queues.change(() => stored.allKnown().flatMap(toWrite));
     this.#hasRun = true;
     for (const endpoint of stored.allKnown()) {
       if (endpoint.settings.unannounced) await this.#announce(endpoint);
