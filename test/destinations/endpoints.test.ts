@@ -194,6 +194,7 @@ onSqlite('endpoints', (store) => {
     post.work(endpoints.handlers);
     await endpoints.sendTest(id);
     expect(await failed).toMatchObject([{ error: 'The attempt timed out after 300 ms' }]);
+    await expect.poll(async () => (await endpoints.get(id)).failingSince, { timeout: 20_000 }).toBeDefined();
     await expect.poll(() => [...receiver.sockets].filter((socket) => socket.bytesRead > 0)).toEqual([]);
   });
 

@@ -101,6 +101,7 @@ const HANGING = 50;
 const hangingEndpoints: Case = {
   title: 'Start delay at 200 messages/s over 5,000 endpoints, while 50 that have timed out before go on hanging',
   targets: [{ level: 'must', atMost: 100 }],
+  setup: { features: { open: { secretKeys: [Buffer.alloc(32, 'benchmark').toString('base64')] } } },
   async measure(run) {
     const { Endpoints } = await import('../../../dist/destinations/webhook/index.js');
     const [post, { url }] = [await open(run), await startSinks()];

@@ -55,7 +55,8 @@ export class FinalResponses extends Duplex {
   }
 
   #receive(chunk: Buffer): void {
-    const final = this.#pending ? this.#dropInterim(Buffer.concat([this.#pending, chunk])) : chunk;
+    const bytes = this.#pending?.length ? Buffer.concat([this.#pending, chunk]) : chunk;
+    const final = this.#pending ? this.#dropInterim(bytes) : bytes;
     if (final && !this.push(final)) this.#socket.pause();
   }
 

@@ -82,11 +82,13 @@ export class RunningDelivery {
       this.claimed.row.attemptLog === null
     )
       return undefined;
-    const saved = {
+    // Encoding comes first, since a value that cannot be saved adds to the note.
+    return {
       progress: progress === undefined ? null : this.#encode(progress, 'progress'),
       result: result === undefined ? undefined : this.#encode(result, 'result'),
+      note: this.#note,
+      response: this.#response,
     };
-    return { ...saved, note: this.#note, response: this.#response };
   }
 
   /** The write that shows its progress while it runs, if that has changed. Progress beside a secret is never listed. */
