@@ -1,6 +1,6 @@
 import type { Transaction } from '../api/transaction.js';
 import type { Engine } from '../engine.js';
-import { PostriderError } from '../errors.js';
+import { PostriderError, show } from '../errors.js';
 import { andThen, type Eventually } from '../eventually.js';
 import type { Announcement } from '../store/records.js';
 import { nextTurn } from '../timers.js';
@@ -86,6 +86,8 @@ export class Publisher {
   }
 
   #announcement(message: Partial<Message>, tx: Transaction | undefined): Eventually<Announcement> {
+    if (typeof message !== 'object' || message === null)
+      throw new PostriderError('INVALID_OPTION', `whenEnded must be an object with a topic; got ${show(message)}.`);
     checkOptionNames(message, ANNOUNCEMENT_FIELDS);
     const checked = this.#check(draft(this.#engine, message.topic, message.data ?? null, message), tx);
     return andThen(checked, ({ topic, tenant, key, json }) => ({ topic, tenant, key, json }));

@@ -96,7 +96,8 @@ export function append(change: Change, { version, messages, hasDigests, whenEnde
     deliveries += message.deliveries.length;
     // A digest may fill up before any of its timers falls due.
     for (const { queue, ordered } of hasDigests ? message.deliveries : [])
-      if (ordered) change.keys.push([queue, message.tenant, message.key!]);
+      if (ordered && db.value(`select gather = 'digest' from $queues where id = ?`, queue))
+        change.keys.push([queue, message.tenant, message.key!]);
   }
   if (group === null) return stored;
   // A list whose messages are all repeats is itself a repeat, and its first time has a group already.

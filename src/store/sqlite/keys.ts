@@ -37,14 +37,14 @@ export function electInOrder(db: Session, key: Key, dueBy: number): boolean {
   return true;
 }
 
-/** The first member of the key's open digest, and whether a claim still holds any member. */
-export function openDigest(db: Session, key: Key): { first: string; claimed: boolean } | undefined {
-  const [[first, claimed]] = db.tuples(
-    `select cast(min(message_id) as text), count(claim_token) from $deliveries indexed by $digests
+/** The first member of the key's open digest, when its last falls due, and whether a claim still holds any. */
+export function openDigest(db: Session, key: Key): { first: string; due: number; claimed: boolean } | undefined {
+  const [[first, due, claimed]] = db.tuples(
+    `select cast(min(message_id) as text), max(due_at), count(claim_token) from $deliveries indexed by $digests
      where ${OF_KEY} and digest_id is not null`,
     ...key,
-  ) as [[string | null, number]];
-  return first === null ? undefined : { first, claimed: claimed > 0 };
+  ) as [[string | null, number, number]];
+  return first === null ? undefined : { first, due, claimed: claimed > 0 };
 }
 
 /** Makes a digest of what has gathered, if it is full or due, and gives its first member. */
@@ -72,7 +72,10 @@ function closeDigest(db: Session, key: Key, { wait, size }: Gathering, now: numb
   return members[0];
 }
 
-/** Lets the first member of a key's digest hold the key. A digest keeps its members through retries. True if it is ready. */
+/**
+ * Lets the first member of a key's digest hold the key. A digest keeps its members through retries, and waits until
+ * all of them are due. True if it is ready.
+ */
 export function electDigest(db: Session, key: Key, gathering: Gathering, now: number): boolean {
   if (db.value(`select 1 from $deliveries indexed by $heads where ${OF_KEY} and holds_key`, ...key)) return false;
   const open = openDigest(db, key);
@@ -80,10 +83,10 @@ export function electDigest(db: Session, key: Key, gathering: Gathering, now: nu
   const first = open?.first ?? closeDigest(db, key, gathering, now);
   if (first === undefined) return false;
   const stage = db.value<number>(
-    `update $deliveries set holds_key = 1, has_started = 1,
-       stage = case when suspicion > 0 then ${SUSPECT} when due_at > ? then ${TIMER} else ${READY} end
-     where message_id = ? and queue_id = ? returning stage`,
-    ...[db.dueBy(now), first, key[0]],
+    `update $deliveries set holds_key = 1, has_started = 1, due_at = coalesce(@due, due_at),
+       stage = case when suspicion > 0 then ${SUSPECT} when @due > @dueBy then ${TIMER} else ${READY} end
+     where message_id = @first and queue_id = @queue returning stage`,
+    { due: open?.due ?? null, dueBy: db.dueBy(now), first, queue: key[0] },
   );
   return stage === READY;
 }

@@ -1,4 +1,4 @@
-import { READY, SUSPECT } from '../stages.js';
+import { IN_DIGEST, READY, SUSPECT } from '../stages.js';
 
 const flag = (condition: string): string => `json(iif(${condition}, 'true', 'false'))`;
 
@@ -8,8 +8,8 @@ export const selectRecords = (deliveries: string, withPayloads = true): string =
     d.tenant, char(31), d.key, char(31), m.topic, char(31),
     case when d.priority_rank or d.attempts or d.holds_key or d.stage <> ${READY} or d.has_secret
         or coalesce(d.expires_at, d.attempt_log, d.group_id, m.headers) is not null
-      then json_array(d.priority_rank, d.attempts, ${flag('d.holds_key')}, iif(d.stage = ${SUSPECT}, d.suspicion, 0),
-        ${flag('d.group_id is not null')}, cast(d.digest_id as text), d.expires_at,
+      then json_array(d.priority_rank, d.attempts, ${flag('d.holds_key')},
+        iif(d.stage in (${SUSPECT}, ${IN_DIGEST}), coalesce(d.suspicion, 0), 0), ${flag('d.group_id is not null')}, cast(d.digest_id as text), d.expires_at,
         (select secret from $secrets s where s.message_id = d.message_id and s.queue_id = d.queue_id),
         d.attempt_log, ${withPayloads ? 'm.headers' : 'null'}) end,
     char(31), ${withPayloads ? 'm.data' : 'null'})

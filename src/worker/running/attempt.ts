@@ -130,6 +130,13 @@ export class Attempt {
   /** Gives a result for each member if the handler does, and otherwise none. */
   async #call(handler: Handler | BatchHandler, members: RunningDelivery[]): Promise<unknown[]> {
     const { invoker } = this.#context;
+    if (typeof handler === 'function' && !this.start.lane.queue.definition.rules.digest) {
+      // The queue has lost its `digest` since this one was made, and its handler expects one delivery at a time.
+      return invoker.callEach(
+        handler,
+        members.map(({ delivery }) => delivery as Delivery),
+      );
+    }
     if (typeof handler === 'function') {
       const latest = members.at(-1)!;
       latest.digest = members;

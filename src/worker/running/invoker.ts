@@ -54,6 +54,19 @@ export class Invoker {
     );
   }
 
+  /** Calls a handler for one delivery after another, and gives a result for each, as a batch handler may. */
+  async callEach(handler: Handler, deliveries: Delivery[]): Promise<PromiseSettledResult<unknown>[]> {
+    const results: PromiseSettledResult<unknown>[] = [];
+    for (const delivery of deliveries) {
+      const call = async (): Promise<unknown> => {
+        delivery.signal.throwIfAborted();
+        return this.callOne(handler, delivery);
+      };
+      results.push(...(await Promise.allSettled([call()])));
+    }
+    return results;
+  }
+
   callBatch(handler: BatchHandler, deliveries: Delivery[]): unknown {
     const around = this.#around;
     const handle = (): unknown => handler.handle(deliveries);
@@ -64,19 +77,38 @@ export class Invoker {
   }
 }
 
+/** One call of a handler, which knows whether middleware has asked for its outcome. */
+class Handling extends Promise<unknown> {
+  static override readonly [Symbol.species] = Promise;
+  observed = false;
+
+  // biome-ignore lint/suspicious/noThenProperty: It is a promise, and `await` calls this.
+  override then<A, B>(
+    onFulfilled?: ((value: unknown) => A | PromiseLike<A>) | null,
+    onRejected?: ((reason: unknown) => B | PromiseLike<B>) | null,
+  ): Promise<A | B> {
+    this.observed = true;
+    return super.then(onFulfilled, onRejected);
+  }
+}
+
 /**
- * Runs `handle` inside `around`, and gives what the handler gave. Middleware that forgets to return `next()` must not
- * lose a batch's results, or have a delivery count as delivered while its handler is still running.
+ * Runs `handle` inside `around`, and gives what the handler's last call gave. Middleware that forgets to return or await
+ * `next()` must not lose a failure or a batch's results, or have a delivery count as delivered while its handler runs.
  */
 async function wrap(handle: () => unknown, around: (next: () => Promise<unknown>) => unknown): Promise<unknown> {
-  let handling: Promise<unknown> | undefined;
-  let failed = false;
+  let last: Handling | undefined;
+  let failed: Handling | undefined;
   const wrapping = around(() => {
-    handling = (async () => handle())();
-    handling.catch(() => (failed = true));
+    const handling = new Handling((resolve) => resolve(handle()));
+    handling.catch(() => {
+      failed = handling;
+    });
+    handling.observed = false;
+    last = handling;
     return handling;
   });
   await wrapping;
   // Middleware that has waited for a failure and not thrown it on means to swallow it.
-  return failed && wrapping !== undefined ? undefined : handling;
+  return wrapping !== undefined && last?.observed && failed === last ? undefined : last;
 }

@@ -48,7 +48,7 @@ declare
   lanes jsonb[] := '{}';
   gathering record;
   outcome boolean;
-  digests ${f}ordered_key[];
+  passed_over ${f}ordered_key[];
 begin
   if keys is null then
     perform from ${s}.changed_keys order by queue_id limit 1;
@@ -69,16 +69,17 @@ begin
     where q.gather is not null or open_digest.found
   loop
     if gathering.is_digest then
-      digests := array_append(digests, gathering.key);
       outcome := ${f}digest(gathering.key, gathering.queue, due_by, now_ms);
       if outcome then lanes := array_append(lanes, jsonb_build_array((gathering.key).queue_id, (gathering.key).tenant)); end if;
     else
       outcome := ${f}debounce(gathering.key, gathering.queue, now_ms);
     end if;
     if outcome is null then insert into ${s}.changed_keys (queue_id, tenant, key) select (gathering.key).*; end if;
+    -- A key that could not be debounced would go to a delivery that has been superseded.
+    if gathering.is_digest or outcome is null then passed_over := array_append(passed_over, gathering.key); end if;
   end loop;
-  if digests is not null then
-    keys := array(select k::${f}ordered_key from (select * from unnest(keys) except select * from unnest(digests)) k);
+  if passed_over is not null then
+    keys := array(select k::${f}ordered_key from (select * from unnest(keys) except select * from unnest(passed_over)) k);
   end if;
   return lanes || ${f}elect_in_order(keys, due_by);
 end $$;

@@ -5,6 +5,9 @@ import { FIXED_PLANS, NOW } from './plans.js';
 /** A log without the handler's progress, which may quote a secret. A pattern, unlike a parser, cannot fail. */
 export const WITHOUT_PROGRESS = String.raw`regexp_replace(attempt_log, E',"progress":"([^"\\\\]|\\\\.)*"', '')`;
 
+/** Workers take turns at a group's row within this many milliseconds. A caller's transaction may hold it for longer. */
+export const GROUP_WAIT = 250;
+
 /** The functions that end deliveries. */
 export const finish = ({ s, f }: Names): string => `
 create or replace function ${f}announce_if_ended(group_id bigint, now_ms bigint) returns void language plpgsql as $$
@@ -33,6 +36,28 @@ begin
     where g.id = ended.id returning g.remaining into left_over;
     if left_over = 0 then perform ${f}announce_if_ended(ended.id, now_ms); end if;
   end loop;
+end $$;
+
+-- Locks the groups of these deliveries, and gives those that stayed locked by somebody else.
+create or replace function ${f}lock_groups(outcomes jsonb) returns bigint[] language plpgsql set lock_timeout = ${GROUP_WAIT} as $$
+declare
+  wanted bigint;
+  busy bigint[] := '{}';
+begin
+  for wanted in
+    select distinct d.group_id from jsonb_to_recordset(outcomes) o(message bigint, queue integer, state text), lateral (
+      select group_id, cancel_requested from ${s}.deliveries where message_id = o.message and queue_id = o.queue offset 0) d
+    where d.group_id is not null and (o.state <> 'waiting' or d.cancel_requested) order by 1
+  loop
+    begin
+      perform from ${s}.message_groups where id = wanted for update;
+    exception when lock_not_available then
+      busy := busy || wanted;
+      -- However many are locked, the statement has to end in good time.
+      perform set_config('lock_timeout', '1', true);
+    end;
+  end loop;
+  return busy;
 end $$;
 
 -- Moves rows that the caller has locked into history. Deleting the row is what erases its secret.

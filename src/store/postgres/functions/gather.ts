@@ -25,16 +25,21 @@ create or replace function ${f}debounce(k ${f}ordered_key, q ${s}.queues, now_ms
 declare
   ids bigint[];
   first_due bigint;
+  group_ids bigint[];
   all_locked boolean;
   latest bigint;
 begin
-  select array_agg(d.message_id order by d.message_id), min(coalesce(d.first_due_at, d.due_at)), bool_and(locked.ctid is not null)
-  into ids, first_due, all_locked from ${s}.deliveries d
+  select array_agg(d.message_id order by d.message_id), min(coalesce(d.first_due_at, d.due_at)), bool_and(locked.ctid is not null),
+    array_agg(distinct d.group_id) filter (where d.group_id is not null)
+  into ids, first_due, all_locked, group_ids from ${s}.deliveries d
   left join lateral (select ctid from ${s}.deliveries l where l.ctid = d.ctid and l.claim_token is null for update skip locked) locked on true
   where ${OF_KEY} and d.claim_token is null and (d.holds_key or ${ARRIVED});
   if not all_locked then return null; end if;
   latest := ids[cardinality(ids)];
   if cardinality(ids) > 1 then
+    -- Cancelling counts against groups, whose rows a caller's transaction may hold for long.
+    if cardinality(group_ids) > cardinality(array(
+      select 1 from ${s}.message_groups where id = any(group_ids) for update skip locked)) then return null; end if;
     perform ${f}cancel(trim_array(ids, 1), array_fill(k.queue_id, array[cardinality(ids) - 1]), now_ms);
     update ${s}.deliveries set first_due_at = first_due, due_at = least(due_at, first_due + q.gather_max_wait_ms - q.gather_wait_ms)
     where message_id = latest and queue_id = k.queue_id;
@@ -46,17 +51,18 @@ begin
 end $$;
 
 -- Closes a key's next digest if it is full or due, and lets the first member of the open one hold the key. A digest
--- keeps its members through retries. True if that has made one ready.
+-- keeps its members through retries, and waits until all of them are due. True if that has made one ready.
 create or replace function ${f}digest(k ${f}ordered_key, q ${s}.queues, due_by bigint, now_ms bigint) returns boolean language plpgsql as $$
 declare
   members tid[];
   first_id bigint;
+  last_due bigint;
   closes boolean;
   new_stage smallint;
 begin
   perform from ${s}.deliveries d where ${OF_KEY} and d.holds_key;
   if found then return false; end if;
-  select min(d.message_id), bool_and(d.claim_token is null) into first_id, closes from ${s}.deliveries d
+  select min(d.message_id), max(d.due_at), bool_and(d.claim_token is null) into first_id, last_due, closes from ${s}.deliveries d
   where ${OF_KEY} and d.digest_id is not null;
   if not closes then return false; end if;
 
@@ -75,8 +81,8 @@ begin
     update ${s}.deliveries set digest_id = first_id, stage = ${IN_DIGEST}, due_at = least(due_at, due_by) where ctid = any(members);
   end if;
 
-  update ${s}.deliveries set holds_key = true, has_started = true,
-    stage = case when suspicion > 0 then ${SUSPECT} when due_at > due_by then ${TIMER} else ${READY} end
+  update ${s}.deliveries set holds_key = true, has_started = true, due_at = coalesce(last_due, due_at),
+    stage = case when suspicion > 0 then ${SUSPECT} when last_due > due_by then ${TIMER} else ${READY} end
   where ctid = (select ctid from ${s}.deliveries where message_id = first_id and queue_id = k.queue_id for update skip locked)
   returning stage into new_stage;
   return new_stage = ${READY};

@@ -1,6 +1,6 @@
 import { IN_DIGEST, READY, SUSPECT, TIMER } from '../../stages.js';
 import type { Names } from '../site.js';
-import { WITHOUT_PROGRESS } from './finish.js';
+import { GROUP_WAIT, WITHOUT_PROGRESS } from './finish.js';
 import { LOCK_WAIT, NOW, WORKING } from './plans.js';
 
 const OUTCOMES = `jsonb_to_recordset(input->'outcomes') o(n integer, message bigint, queue integer, token bigint, state text,
@@ -17,11 +17,13 @@ declare
   endings ${f}ending[];
   cancelled integer[];
   throttles boolean;
+  busy_groups bigint[] := case when (select max(id) from ${s}.message_groups) > 0 then ${f}lock_groups(input->'outcomes') end;
 begin
   with locked as (
     select o.*, o."attemptLog" as attempt_log, d.tenant, d.key, d.holds_key or d.digest_id is not null as moves_key,
       d.cancel_requested and o.state <> 'delivered' as overruled
-    from ${OUTCOMES}, lateral (select * from ${s}.deliveries d where ${HELD} for update skip locked) d
+    from ${OUTCOMES}, lateral (select * from ${s}.deliveries d where ${HELD} and (d.group_id = any(busy_groups)) is not true
+      for update skip locked) d
   ), waiting as (
     -- A digest's members all wait alike until the last is back, and the election then starts the digest again.
     update ${s}.deliveries d set claim_token = null, attempts = o.attempts, attempt_log = o.attempt_log,
@@ -98,7 +100,7 @@ begin
       array_agg((queue_id, tenant, key)::${f}ordered_key) filter (where frees_key), array_agg(group_id) filter (where group_id is not null)
     into written, keys, group_ids from gone;
     if group_ids is not null then
-      ${WAIT_FOR_LOCKS};
+      perform set_config('lock_timeout', '${GROUP_WAIT}', true);
       perform ${f}count_ended(group_ids, array_fill('delivered'::text, array[cardinality(group_ids)]), now_ms);
     end if;
   end if;
