@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { GiveUp, RetryAfter, Snooze } from 'postrider';
 import { expect, test } from 'vitest';
-import { DEAD_TOPIC, Model, QUEUES, RETRY_AFTER, SNOOZE, WINDOW } from '../support/model.js';
+import { DEAD_TOPIC, END_STATES, ENDED_TOPIC, Model, QUEUES, RETRY_AFTER, SNOOZE, WINDOW } from '../support/model.js';
 import { items, openAtRest } from '../support/post.js';
 import { eachStore } from '../support/stores.js';
 
@@ -16,16 +16,23 @@ const THROWN = {
   retryAfter: new RetryAfter(seconds(RETRY_AFTER)),
 };
 const queues = Object.fromEntries(
-  Object.entries(QUEUES).map(([name, { delays, delay, ttl, ...rules }]) => [
+  Object.entries(QUEUES).map(([name, { delays, delay, ttl, digest, debounce, ...rules }]) => [
     name,
-    { ...rules, retry: { delays: delays.map(seconds) }, delay: seconds(delay), ttl: seconds(ttl) },
+    {
+      ...rules,
+      retry: { delays: delays.map(seconds) },
+      delay: seconds(delay),
+      ttl: seconds(ttl),
+      digest: digest && { ...digest, wait: seconds(digest.wait) },
+      debounce: debounce && { wait: seconds(debounce.wait), maxWait: seconds(debounce.maxWait) },
+    },
   ]),
 );
 
 const oneOf = fc.constantFrom;
-const queue = oneOf('plain', 'ordered', 'delayed');
+const queue = oneOf('plain', 'ordered', 'delayed', 'digested', 'debounced');
 const message = fc.record({
-  topic: oneOf('a', 'a', 'a', 'b', 'b', 'stop'),
+  topic: oneOf('a', 'a', 'a', 'b', 'b', 'c', 'c', 'c', 'c', 'c', 'stop'),
   script: fc.array(oneOf('fail', 'fail', 'fail', 'snooze', 'giveUp', 'retryAfter'), { maxLength: 4 }),
   tenant: oneOf('t', 't', undefined),
   key: oneOf('k', 'k', 'l', undefined),
@@ -38,12 +45,12 @@ const message = fc.record({
 const filter = fc.oneof(
   fc.record({ queue }),
   fc.record({ queue, key: oneOf('k', 'l') }),
-  fc.record({ topic: oneOf('a', 'b'), tenant: oneOf('t'), key: oneOf('k', 'l') }),
+  fc.record({ topic: oneOf('a', 'b', 'c'), tenant: oneOf('t'), key: oneOf('k', 'l') }),
 );
 const step = (name, weight, ...values) => ({ weight, arbitrary: fc.tuple(fc.constant(name), ...values) });
 const steps = fc.array(
   fc.oneof(
-    step('publish', 8, fc.array(message, { minLength: 1, maxLength: 4 })),
+    step('publish', 8, fc.array(message, { maxLength: 6 }), fc.boolean()),
     step('advance', 6, fc.integer({ min: 1, max: 6 })),
     step('cancel', 1, filter),
     step('reschedule', 2, filter, fc.nat(8)),
@@ -58,7 +65,10 @@ const steps = fc.array(
 /** Dead letters of one instant may be published in any order, so deliveries are compared as a set. */
 const lines = (deliveries) =>
   deliveries
-    .map(({ queue, data, state, attempts, calls }) => `${queue} ${data.name} ${state} ${attempts} at ${calls}`)
+    .map(
+      ({ queue, data, state, attempts, calls, counts = '' }) =>
+        `${queue} ${data.name} ${state} ${attempts} at ${calls} ${counts}`,
+    )
     .sort();
 
 /** The order in which the ordered queue ran each key's deliveries must never go back within one instant. */
@@ -78,10 +88,10 @@ async function compare(store, options, script) {
   const order = [];
   let names = 0;
   post.work({
-    '*'({ id, queue, topic, data, tenant, key }) {
+    '*'({ id, queue, topic, data, tenant, key, digest = [{ id }] }) {
       const earlier = times.get(id) ?? [];
       const at = (clock.now().getTime() - start) / 1000;
-      times.set(id, [...earlier, at]);
+      for (const member of digest) times.set(member.id, [...(times.get(member.id) ?? []), at]);
       if (queue === 'ordered' && key)
         order.push({ scope: `${tenant} ${key} at ${at}`, name: data.name, first: !earlier.length });
       const act = topic !== DEAD_TOPIC && data.script[earlier.length];
@@ -90,16 +100,20 @@ async function compare(store, options, script) {
   });
   const mend = (name) => async (which) => expect(await post.deliveries[name](which)).toEqual(model[name](which));
   const perform = {
-    async publish(drafts) {
+    async publish(drafts, grouped) {
       const messages = drafts.map(({ script, replace, ...fields }) => ({
         ...fields,
+        // Expiry could race with the closing of a digest at the same instant, and either order is right.
+        ttl: fields.topic === 'c' ? undefined : fields.ttl,
         replace: replace && fields.key !== undefined,
         data: { name: names++, script },
       }));
+      const whenEnded = grouped ? { topic: ENDED_TOPIC, data: { name: names++, script: [] } } : undefined;
       const results = await post.publishMany(
         messages.map((m) => ({ ...m, delay: seconds(m.delay), ttl: seconds(m.ttl) })),
+        { whenEnded },
       );
-      expect(results.map(({ duplicate }) => duplicate)).toEqual(messages.map((one) => model.publish(one)));
+      expect(results.map(({ duplicate }) => duplicate)).toEqual(model.publishMany(messages, whenEnded));
     },
     async reschedule(which, delay) {
       expect(await post.deliveries.reschedule(which, { delay: seconds(delay) })).toEqual(
@@ -121,7 +135,11 @@ async function compare(store, options, script) {
     ]) {
       await perform[name](...values);
       await perform.advance(0);
-      const stored = (await items(post)).map((item) => ({ ...item, calls: times.get(item.id) ?? [] }));
+      const stored = (await items(post)).map((item) => ({
+        ...item,
+        calls: times.get(item.id) ?? [],
+        counts: item.topic === ENDED_TOPIC ? END_STATES.map((state) => item.headers[`postrider-${state}`]) : undefined,
+      }));
       expect(lines(stored), `after ${name} at ${model.now} s`).toEqual(lines(model.deliveries));
       expectOrder(order);
     }
