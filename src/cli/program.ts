@@ -154,6 +154,10 @@ command('migrate', "create or update Postrider's tables")
   .option('--from <version>', 'with --print: the version that the tables are at (default: 0)', whole)
   .action(async (flags) => (await import('./commands/migrate.js')).migrate(flags));
 
+command('copy', 'copy an SQLite store into an empty PostgreSQL database')
+  .requiredOption('--to <database>', 'a postgres:// URL')
+  .action(async (flags) => (await import('./commands/copy.js')).copy(flags));
+
 command('doctor', 'look for trouble, and exit with 1 if there is some').action(async (flags) =>
   (await import('./commands/doctor.js')).doctor(flags),
 );

@@ -65,7 +65,7 @@ export function part({ value }: ConfigFile, wanted: (key: string, value: unknown
 
 export const isServerKey = (key: string): boolean => (SERVER_KEYS as readonly string[]).includes(key);
 
-function withoutPassword(location: string): string {
+export function withoutPassword(location: string): string {
   const url = URL.parse(location);
   return url ? `${url.protocol}//${url.host}${url.pathname}` : 'PostgreSQL';
 }

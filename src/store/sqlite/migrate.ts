@@ -3,7 +3,7 @@ import type { Connection } from './connection.js';
 import { LATEST, migrationSql } from './migrations/index.js';
 import type { Session } from './session.js';
 
-function storedFormat(db: Session, schema: string): StoredFormat {
+export function storedFormat(db: Session, schema: string): StoredFormat {
   if (!db.value('select 1 from sqlite_schema where name = ?', `${schema}_migrations`)) return NO_FORMAT;
   return formatOf(db.rows<{ version: number }>('select * from $migrations order by version desc limit 1')[0]!);
 }
