@@ -28,6 +28,8 @@ export interface Engine {
   /** The `keep` option, if it was given. */
   readonly keep: number | undefined;
   readonly idempotencyWindow: number;
+  /** Aborts once `close` has finished with the workers. */
+  readonly closed: AbortSignal;
   /** Throws once `close` has finished with the workers. */
   assertOpen(): void;
 }

@@ -12,6 +12,7 @@ export type ErrorCode =
   | 'TOO_LARGE'
   | 'NO_SECRET_QUEUE'
   | 'UNKNOWN_QUEUE'
+  | 'UNKNOWN_DELIVERY'
   | 'QUEUE_NOT_EMPTY'
   | 'LEASE_LOST'
   | 'TIMEOUT'

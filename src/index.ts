@@ -1,8 +1,16 @@
 export type { QueueDefinition } from './admin/definitions.js';
-export type { Deliveries, DeliveryPage, ListOptions, Redriven } from './admin/deliveries.js';
+export type { Deliveries, DeliveryPage, ListOptions, Redriven, WaitOptions } from './admin/deliveries.js';
+export type { Erased, EraseFilter } from './admin/erase.js';
 export type { DeliveryFilter } from './admin/filter.js';
 export type { DeliveryItem, HistoryEntry } from './admin/items.js';
 export type { QueueStatus, Queues, Routing } from './admin/queues.js';
+export type {
+  ScheduleDefinition,
+  ScheduleItem,
+  ScheduleListOptions,
+  SchedulePage,
+  Schedules,
+} from './admin/schedules.js';
 export type { Inspection, ScheduleStatus, Statistics, WorkerStatus } from './admin/statistics.js';
 export type { TenantItem, TenantPage, TenantScope, TenantSettings, Tenants, TenantUpdate } from './admin/tenants.js';
 export type { BatchHandler, Delivery, Handler, Json, Middleware } from './api/delivery.js';

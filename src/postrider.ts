@@ -3,7 +3,9 @@ import { Declarations } from './admin/declarations.js';
 import { checkQueue } from './admin/definitions.js';
 import { Deliveries } from './admin/deliveries.js';
 import { EndpointQueues } from './admin/endpoint-queues.js';
+import { type Erased, type EraseFilter, erase } from './admin/erase.js';
 import { Queues } from './admin/queues.js';
+import { Schedules } from './admin/schedules.js';
 import { Statistics } from './admin/statistics.js';
 import { Tenants } from './admin/tenants.js';
 import { check, options, positiveDuration } from './api/check.js';
@@ -22,6 +24,7 @@ import { keysFromEnvironment, type OpenOptions, openOptions } from './options.js
 import type { Duration } from './policy/duration.js';
 import { type MessageOptions, plainDraft } from './publishing/draft.js';
 import { messageCheck } from './publishing/dry-run.js';
+import { publishDueSchedules } from './publishing/due-schedules.js';
 import { Publisher } from './publishing/publisher.js';
 import { route } from './publishing/routing.js';
 import { Schedule } from './publishing/schedule.js';
@@ -81,6 +84,8 @@ export class Postrider<T extends Topics = Topics, Q extends QueueSet = QueueSet>
   readonly queues: Queues;
   /** Looks at deliveries and mends them. */
   readonly deliveries: Deliveries;
+  /** Schedules that are defined at run time. */
+  readonly schedules: Schedules<T>;
   /** Weights, limits and pauses for single tenants. */
   readonly tenants: Tenants;
   /** Figures for operators. */
@@ -96,14 +101,16 @@ export class Postrider<T extends Topics = Topics, Q extends QueueSet = QueueSet>
   readonly #schedules: Schedule[] = [];
   readonly #workers = new Set<Lifecycle>();
   #closing: Promise<void> | undefined;
-  #closed = false;
+  readonly #closed = new AbortController();
 
-  private constructor(parts: Omit<Engine, 'assertOpen'>) {
-    this.#engine = { ...parts, assertOpen: () => this.#refuseIf(this.#closed) };
+  private constructor(parts: Omit<Engine, 'assertOpen' | 'closed'>) {
+    const closed = this.#closed.signal;
+    this.#engine = { ...parts, closed, assertOpen: () => this.#refuseIf(closed.aborted) };
     this.#publisher = new Publisher(this.#engine);
     this.queues = new Queues(this.#engine);
     this.forEndpoints = new EndpointQueues(this.#engine);
     this.deliveries = new Deliveries(this.#engine);
+    this.schedules = new Schedules(this.#engine, this.#publisher);
     this.tenants = new Tenants(this.#engine);
     this.#declarations = new Declarations(this.#engine);
     this.statistics = new Statistics(this.#engine, this.#schedules);
@@ -191,6 +198,15 @@ export class Postrider<T extends Topics = Topics, Q extends QueueSet = QueueSet>
     return this.#publisher.publishMany(messages, options);
   }
 
+  /** Cancels what a tenant or a key has unfinished, and deletes all that is stored about it. It can be repeated. */
+  erase<Tx extends Transaction | undefined = undefined>(
+    filter: EraseFilter,
+    options?: { tx?: Tx },
+  ): InTransaction<Tx, Erased>;
+  erase(filter: EraseFilter, options?: { tx?: Transaction }): unknown {
+    return erase(this.#engine, filter, options);
+  }
+
   /** @internal Gives a function that refuses what `publishMany` would, and stores nothing. */
   messageCheck(): Promise<(message: Message) => void> {
     return messageCheck(this.#engine);
@@ -207,7 +223,10 @@ export class Postrider<T extends Topics = Topics, Q extends QueueSet = QueueSet>
     const { limit, timeout, ...settings } = check(runDueOptions, options, 'runDue');
     const worker = this.#startWorker(handlers, settings, true);
     try {
-      await worker.runOnce(limit, timeout, () => Promise.all(this.#schedules.map((schedule) => schedule.tick())));
+      await worker.runOnce(limit, timeout, async () => {
+        await Promise.all(this.#schedules.map((schedule) => schedule.tick()));
+        await publishDueSchedules(this.#engine, () => worker.stopping);
+      });
     } finally {
       this.#workers.delete(worker);
     }
@@ -243,7 +262,7 @@ export class Postrider<T extends Topics = Topics, Q extends QueueSet = QueueSet>
     const ticks = this.#schedules.map((schedule) => schedule.stop());
     // Handlers may publish until they have finished.
     await stopped;
-    this.#closed = true;
+    this.#closed.abort();
     const patience = new AbortController();
     const timeUp = sleep(Math.max(deadline - performance.now(), LAST_PUBLISHES), undefined, patience);
     await Promise.race([

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { check, duration, options } from '../api/check.js';
+import { check, duration, options, wait } from '../api/check.js';
 import type { InTransaction, Transaction } from '../api/transaction.js';
 import type { Engine } from '../engine.js';
 import { PostriderError, show } from '../errors.js';
@@ -10,7 +10,7 @@ import type { Instant } from '../policy/time.js';
 import type { Cancelled, Filter, Skipped, State } from '../store/reports.js';
 import type { Writes } from '../store/store.js';
 import { POLL_NOW } from '../store/wakes.js';
-import { join, within } from '../transactions.js';
+import { checkTx, within, writesOf } from '../transactions.js';
 import {
   checkFilter,
   checkTimes,
@@ -21,6 +21,7 @@ import {
   resolve,
 } from './filter.js';
 import { type DeliveryItem, toItem } from './items.js';
+import { DeliveryWaiters } from './waiting.js';
 
 /** A filter, and which page of its deliveries to give. */
 export interface ListOptions extends DeliveryFilter {
@@ -45,13 +46,20 @@ export interface Redriven {
   skipped: Skipped;
 }
 
+/** The options of `deliveries.wait`. */
+export interface WaitOptions {
+  /** After this long, the call rejects with the code `TIMEOUT`. By default it waits until the delivery ends. */
+  timeout?: Duration;
+  signal?: AbortSignal;
+}
+
+const waitOptions = options({ timeout: wait.optional(), signal: z.instanceof(AbortSignal).optional() });
 const listOptions = options({
   ...filterFields,
   limit: z.int().min(1).max(10_000).default(100),
   after: z.string().nullish(),
   order: z.enum(['oldest', 'newest']).default('oldest'),
 });
-const cancelOptions = options({ tx: z.custom<Transaction>().optional() });
 const rescheduleOptions = options({ delay: duration.optional(), at: instant.optional() }).refine(
   ({ delay, at }) => (delay === undefined) !== (at === undefined),
   'Give either delay or at.',
@@ -63,10 +71,12 @@ const MOST_COUNTED = 100_000;
 /** Looks at deliveries and mends them. */
 export class Deliveries {
   readonly #engine: Engine;
+  readonly #waiters: DeliveryWaiters;
 
   /** @internal */
   constructor(engine: Engine) {
     this.#engine = engine;
+    this.#waiters = new DeliveryWaiters(engine);
   }
 
   /** Gives a page of matching deliveries, each with its history. */
@@ -92,6 +102,13 @@ export class Deliveries {
     return { count: Math.min(count, MOST_COUNTED), capped: count > MOST_COUNTED };
   }
 
+  /** Gives a delivery once it has ended, in whatever state and in whichever process, with its `result`. */
+  async wait(id: string, options: WaitOptions = {}): Promise<DeliveryItem> {
+    const { timeout, signal } = check(waitOptions, options, 'deliveries.wait');
+    this.#engine.assertOpen();
+    return this.#waiters.wait(check(z.string(), id, "A delivery's id"), timeout, signal);
+  }
+
   /** Ends waiting deliveries. A running one has its signal aborted and is never retried. */
   cancel<Tx extends Transaction | undefined = undefined>(
     filter: DeliveryFilter,
@@ -100,8 +117,7 @@ export class Deliveries {
   cancel(filter: DeliveryFilter, options: { tx?: Transaction } = {}): Eventually<Cancelled> {
     const { store } = this.#engine;
     return within(options?.tx, () => {
-      const { tx } = check(cancelOptions, options, 'deliveries.cancel');
-      return andThen<Writes, Cancelled>(tx === undefined ? store : join(store, tx), (target) =>
+      return andThen(writesOf(store, checkTx(options, 'deliveries.cancel')), (target) =>
         andThen(this.#resolve(filter, 'cancel', ['waiting', 'running'], target), (resolved) => target.cancel(resolved)),
       );
     });

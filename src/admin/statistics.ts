@@ -22,6 +22,9 @@ export interface ScheduleStatus {
   timeZone: string;
   topic: string;
   nextAt: Date;
+  /** It was defined with `post.schedules`, and not in `open`. */
+  stored?: true;
+  tenant?: string | undefined;
 }
 
 /** Things about the database that an operator should know. */
@@ -78,12 +81,18 @@ export class Statistics {
     return spans.map(({ queue, at, count }) => ({ queue: this.#nameOf(queue), at: new Date(at), count }));
   }
 
-  /** The schedules that this instance was opened with. */
+  /** The schedules that this instance was opened with, and then the 100 stored ones that are due first. */
   async schedules(): Promise<ScheduleStatus[]> {
     const now = this.#engine.clock.stored() ?? Date.now();
-    return this.#schedules.map(({ timetable: { name, cron, timeZone, message, after } }) => {
+    this.#engine.assertOpen();
+    const { rows } = await this.#engine.store.schedules.list({ order: 'next_at', limit: 100 });
+    const stored = rows.map(({ name, cron, timeZone, topic, tenant, nextAt }): ScheduleStatus => {
+      return { name, cron, timeZone, topic, nextAt: new Date(nextAt), stored: true, tenant: tenant || undefined };
+    });
+    const declared = this.#schedules.map(({ timetable: { name, cron, timeZone, message, after } }) => {
       return { name, cron, timeZone, topic: message.topic, nextAt: new Date(after(now)) };
     });
+    return [...declared, ...stored];
   }
 
   /** Kept messages that matched no queue and no `cancelOn`, by topic, among the latest 100,000. */

@@ -156,7 +156,15 @@ export const worker = object({
 export const backlog = object({ queue: string(), tenant: string().optional(), due: int() });
 export const upcoming = object({ queue: string(), at: time, count: int() });
 export const unrouted = object({ topic: string(), count: int() });
-export const schedule = object({ name: string(), cron: string(), timeZone: string(), topic: string(), nextAt: time });
+export const schedule = object({
+  name: string(),
+  cron: string(),
+  timeZone: string(),
+  topic: string(),
+  nextAt: time,
+  stored: z.literal(true).optional(),
+  tenant: string().optional(),
+});
 export const inspection = object({
   plainSecrets: int(),
   oldestSnapshotAge: milliseconds.nullable(),

@@ -57,7 +57,7 @@ export class Publisher {
       );
       if (whenEnded !== undefined) {
         const drafts = batch.all();
-        return andThen(this.#announcement(whenEnded, tx), (ended) =>
+        return andThen(this.checkAnnouncement(whenEnded, tx), (ended) =>
           andThen(drafts, (all) => this.store(all, tx, ended)),
         );
       }
@@ -85,7 +85,8 @@ export class Publisher {
     );
   }
 
-  #announcement(message: Partial<Message>, tx: Transaction | undefined): Eventually<Announcement> {
+  /** Checks a message that is stored now, and published later by the store or a worker. */
+  checkAnnouncement(message: Partial<Message>, tx: Transaction | undefined): Eventually<Announcement> {
     if (typeof message !== 'object' || message === null)
       throw new PostriderError('INVALID_OPTION', `whenEnded must be an object with a topic; got ${show(message)}.`);
     checkOptionNames(message, ANNOUNCEMENT_FIELDS);

@@ -2,7 +2,7 @@ import { Alarm, type Follower } from '../clock.js';
 import type { Engine } from '../engine.js';
 import { DAY } from '../policy/duration.js';
 import type { Publisher } from './publisher.js';
-import { latestSlot, type Timetable } from './timetable.js';
+import { latestSlot, slotHeaders, type Timetable } from './timetable.js';
 
 const RETRY_AFTER = 1000;
 /** The process's clock may drift from the database's, so a long wait is cut short and worked out again. */
@@ -62,8 +62,7 @@ export class Schedule implements Follower {
     if (slot !== undefined) {
       // The key lets one process win, and outlasts the time for which this slot is the latest.
       const idempotency = { key: `schedule\x1f${name}\x1f${slot}`, window: Math.min(untilNext, 3650 * DAY) + DAY };
-      const headers = JSON.stringify({ 'postrider-schedule': name, 'postrider-slot': new Date(slot).toISOString() });
-      await this.#publisher.store([{ ...message, idempotency, headers }]);
+      await this.#publisher.store([{ ...message, idempotency, headers: slotHeaders(name, slot) }]);
       await store.admin.schedule(name, spec, slot);
     }
     this.#alarm.set(Math.min(untilNext - (clock.elapsed() - asked), LONGEST_WAIT));

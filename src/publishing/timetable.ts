@@ -31,8 +31,13 @@ export async function timetable(schemas: Schemas, name: string, options: Schedul
   const message = draft(NO_ENGINE, topic, data, { tenant });
   const schema = schemas.require(topic);
   if (schema) await validate(schema, topic, JSON.parse(message.json));
+  return { name, cron, timeZone, message, after: readingCron(name, cron, timeZone, () => slotsOf(cron, timeZone)) };
+}
+
+/** Calls `read`, and names the schedule in its complaint about the expression. */
+export function readingCron<T>(name: string, cron: string, timeZone: string, read: () => T): T {
   try {
-    return { name, cron, timeZone, message, after: slotsOf(cron, timeZone) };
+    return read();
   } catch (error) {
     throw new PostriderError(
       'INVALID_OPTION',
@@ -42,11 +47,16 @@ export async function timetable(schemas: Schemas, name: string, options: Schedul
 }
 
 /** The last slot after `last` and not after `now`. It looks back over a growing span, so a long gap costs little. */
-export function latestSlot({ after }: Timetable, last: number, now: number): number | undefined {
+export function latestSlot({ after }: Pick<Timetable, 'after'>, last: number, now: number): number | undefined {
   for (let span = 1000; ; span *= 2) {
     const from = Math.max(last, now - span);
     let latest: number | undefined;
     for (let slot = after(from); slot <= now; slot = after(slot)) latest = slot;
     if (latest !== undefined || from === last) return latest;
   }
+}
+
+/** The headers of the message that a schedule publishes for a slot. */
+export function slotHeaders(name: string, slot: number): string {
+  return JSON.stringify({ 'postrider-schedule': name, 'postrider-slot': new Date(slot).toISOString() });
 }

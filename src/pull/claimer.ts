@@ -1,6 +1,7 @@
 import { Pruner } from '../delivering/pruner.js';
 import { recover } from '../delivering/recovery.js';
 import type { Engine } from '../engine.js';
+import { publishDueSchedules } from '../publishing/due-schedules.js';
 import { CLAIM_BYTES, type DeliveryRow, type Polled } from '../store/claims.js';
 import type { Wake } from '../store/records.js';
 import { WakeList } from '../store/wakes.js';
@@ -97,11 +98,14 @@ export class PullClaimer {
     }
   }
 
-  async #poll(watched: Watched, name: string): Promise<Pick<Polled, 'suspects' | 'nextIn'>> {
+  async #poll(watched: Watched, name: string, mayPublish = true): Promise<Pick<Polled, 'suspects' | 'nextIn'>> {
     const { catalog, store, time } = this.#engine;
     const askedAt = performance.now();
     const scan = watched.lanes.nextScan();
     const polled = await store.work.poll(scan);
+    // One batch at a time keeps the consumer's wait short. What it has published needs a new scan.
+    if (polled.schedulesDue && mayPublish && (await publishDueSchedules(this.#engine, () => true)) > 0)
+      return { ...(await this.#poll(watched, name, false)), nextIn: 0 };
     time.sync(polled.now);
     if (polled.catalogVersion > catalog.version) await catalog.refresh();
     if (polled.promoted.length > 0) store.announce(new WakeList().add({ lanes: polled.promoted }));

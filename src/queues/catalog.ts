@@ -30,6 +30,10 @@ export class Catalog {
     return [...this.#byId.values()].filter(({ stored }) => !stored.removed);
   }
 
+  withRemoved(): Queue[] {
+    return [...this.#byId.values()];
+  }
+
   /** A removed queue keeps its id and name for as long as its history stays. */
   byId(id: number): Queue | undefined {
     return this.#byId.get(id);

@@ -1,4 +1,5 @@
 import type { Filter, State } from './reports.js';
+import { ERASED } from './stages.js';
 
 /** Gives the SQL that stands for one of the filter's values. */
 export type Placeholder = (field: keyof Filter, type: 'bigint' | 'integer' | 'text') => string;
@@ -39,6 +40,7 @@ export function conditions(source: Source, filter: Filter, value: Placeholder): 
   compare('tenant', unfinished ? 'd.tenant =' : `m.tenant <> '' and m.tenant =`, 'text');
   compare('since', 'm.published_at >=', 'bigint');
   compare('until', 'm.published_at <', 'bigint');
+  if (unfinished) all.push(`d.stage <> ${ERASED}`);
   if (unfinished && states.length === 1)
     all.push(states[0] === 'running' ? 'd.claim_token is not null' : 'd.claim_token is null');
   if (!unfinished && states.length > 0) all.push(`d.state in ('${states.join("', '")}')`);

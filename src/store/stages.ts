@@ -9,3 +9,5 @@ export const PARKED = 2;
 export const SUSPECT = 3;
 /** Part of a digest, and claimed only along with the delivery that holds the digest's key. */
 export const IN_DIGEST = 4;
+/** Running, while its message has been erased. It has no tenant or key, and its end stores nothing. */
+export const ERASED = 5;

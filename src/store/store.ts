@@ -2,9 +2,11 @@ import type { Transaction } from '../api/transaction.js';
 import { PostriderError } from '../errors.js';
 import type { Eventually } from '../eventually.js';
 import type * as Claims from './claims.js';
+import type { ErasureProgress, ErasureStep } from './erasure.js';
 import type { PortalSessionStore } from './portal-sessions.js';
 import type * as Records from './records.js';
 import type * as Reports from './reports.js';
+import type { ScheduleStore, StoredSchedule } from './schedules.js';
 import type { SuppressionStore } from './suppressions.js';
 
 /** The writes that can join a caller's transaction. With a synchronous one they answer at once. */
@@ -14,6 +16,10 @@ export interface Writes {
   /** `wake` is announced once the messages are committed. */
   publish(publication: Records.Publication, wake: Records.Wake): Eventually<Records.Stored | 'stale'>;
   cancel(filter: Reports.Filter): Eventually<Reports.Cancelled>;
+  /** Gives the schedule's next slot, which is the stored one if its timetable has not changed. */
+  saveSchedule(schedule: StoredSchedule): Eventually<number>;
+  removeSchedule(name: string): Eventually<boolean>;
+  erase(step: ErasureStep): Eventually<ErasureProgress>;
 }
 
 export interface Joined extends Writes {
@@ -51,6 +57,8 @@ export interface AdminStore {
   saveQueues(version: number, queues: Records.QueueWrite[]): Promise<boolean>;
   list(filter: Reports.Filter, page: Reports.Page): Promise<Reports.ListedPage>;
   count(filter: Reports.Filter, cap: number): Promise<number>;
+  /** Those of the deliveries that are no longer unfinished, up to `ENDED_BATCH`. One that is not kept has no row. */
+  ended(refs: Records.DeliveryRef[]): Promise<[Records.DeliveryRef, Reports.Listed | null][]>;
   reschedule(filter: Reports.Filter, at: number | null, wait: number): Promise<number>;
   /** Counts the matching deliveries under `redriven`, or under the reason why they stay dead. */
   redrive(filter: Reports.Filter): Promise<Partial<Reports.Skipped & { redriven: number }>>;
@@ -104,11 +112,14 @@ export interface Store extends Writes {
   readonly work: WorkStore;
   readonly admin: AdminStore;
   readonly tenants: TenantStore;
+  readonly schedules: ScheduleStore;
   readonly processes: ProcessStore;
   readonly suppressions: SuppressionStore;
   readonly portalSessions: PortalSessionStore;
   /** Stores parts in one transaction. If one is null or stale, or meets a lock, it writes nothing and gives false. */
   publishParts?(parts: Series<Records.Publication | null, Records.Stored>): Promise<boolean>;
+  /** Removes what is left of erased rows in the database's files, where the store can. */
+  wipe?(): Promise<void>;
   /** Refuses anything but an open transaction on this database. */
   join(tx: Transaction): Eventually<Joined>;
   /** Tells workers in every process. */

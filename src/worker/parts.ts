@@ -159,11 +159,16 @@ export function assemble(
     lanes,
     scanner,
     continuous: !once,
-    polled({ now, overdue }) {
+    polled({ now, overdue, schedulesDue }) {
       if (once) claimer.stopAt(now);
       lanes.warnOfUnknownQueues();
       // After an outage of the database, outcomes that are still held go first, and spare their deliveries a second run.
-      upkeep.tend({ overdue: overdue && recorder.failingSince === undefined, metMissingKey: runner.takeMissingKey() });
+      upkeep.tend({
+        overdue: overdue && recorder.failingSince === undefined,
+        metMissingKey: runner.takeMissingKey(),
+        // `runDue` publishes them before its first poll, and would not deliver a later slot.
+        schedulesDue: schedulesDue && !once,
+      });
     },
   });
 

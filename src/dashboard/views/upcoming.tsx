@@ -41,7 +41,11 @@ function Schedules(): JSX.Element {
           <Table
             rows={items}
             identify={({ name }) => name}
-            empty={<Empty title="No schedules">Those that this server is given under "schedules" appear here.</Empty>}
+            empty={
+              <Empty title="No schedules">
+                Stored schedules, and those that this server is given under "schedules", appear here.
+              </Empty>
+            }
             columns={[
               ['Schedule', ({ name }) => name],
               ['Topic', ({ topic }) => <a href={link('routing', { topic })}>{topic}</a>],

@@ -1,5 +1,5 @@
 import { reasonToStayDead } from '../conditions.js';
-import { DIRECT_HEADER, type QueueWrite } from '../records.js';
+import { type DeliveryRef, DIRECT_HEADER, type QueueWrite } from '../records.js';
 import type * as Reports from '../reports.js';
 import { DISCARDED_AT, SECRETS_SAMPLED } from '../reports.js';
 import { READY, TIMER } from '../stages.js';
@@ -82,6 +82,10 @@ export class PostgresAdmin implements AdminStore {
 
   count(filter: Reports.Filter, cap: number): Promise<number> {
     return this.#read(countSql(this.#site.s, filter, cap), filter);
+  }
+
+  ended(refs: DeliveryRef[]): ReturnType<AdminStore['ended']> {
+    return this.#read(`select ${this.#site.f}ended($1)`, { refs });
   }
 
   reschedule(filter: Reports.Filter, at: number | null, wait: number): Promise<number> {

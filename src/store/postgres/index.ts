@@ -1,7 +1,9 @@
 import type { Transaction } from '../../api/transaction.js';
 import { andThen, type Eventually } from '../../eventually.js';
+import type { ErasureProgress, ErasureStep } from '../erasure.js';
 import type { Publication, Stored, Wake } from '../records.js';
 import type { Filter } from '../reports.js';
+import type { StoredSchedule } from '../schedules.js';
 import type { Joined, ProcessStore, Series, Store, StoreOptions, TenantStore } from '../store.js';
 import { PostgresAdmin } from './admin.js';
 import { Announcer } from './announcer.js';
@@ -12,6 +14,7 @@ import { listen } from './listener.js';
 import { migrate } from './migrate.js';
 import { postgresPortalSessions } from './portal-sessions.js';
 import { postgresProcesses } from './processes.js';
+import { postgresSchedules } from './schedules.js';
 import { type ConnectionPlan, planConnections } from './settings.js';
 import type { Site } from './site.js';
 import { postgresSuppressions } from './suppressions.js';
@@ -23,6 +26,7 @@ class PostgresStore implements Store {
   readonly work: PostgresWork;
   readonly admin: PostgresAdmin;
   readonly tenants: TenantStore;
+  readonly schedules: Store['schedules'];
   readonly processes: ProcessStore;
   readonly suppressions: Store['suppressions'];
   readonly portalSessions: Store['portalSessions'];
@@ -46,6 +50,7 @@ class PostgresStore implements Store {
     this.work = new PostgresWork(this.#workers, site);
     this.portalSessions = postgresPortalSessions(calls, site);
     this.admin = new PostgresAdmin(calls, site);
+    this.schedules = postgresSchedules(calls, this.#workers, site);
     this.tenants = postgresTenants(calls, site);
     this.processes = postgresProcesses(calls, site);
     this.suppressions = postgresSuppressions(calls, site);
@@ -65,6 +70,18 @@ class PostgresStore implements Store {
 
   cancel(filter: Filter): ReturnType<PostgresWrites['cancel']> {
     return this.#own(BULK).cancel(filter);
+  }
+
+  saveSchedule(schedule: StoredSchedule): Promise<number> {
+    return this.#own(WRITE).saveSchedule(schedule);
+  }
+
+  removeSchedule(name: string): Promise<boolean> {
+    return this.#own(WRITE).removeSchedule(name);
+  }
+
+  erase(step: ErasureStep): Promise<ErasureProgress> {
+    return this.#own(BULK).erase(step);
   }
 
   join(tx: Transaction): Eventually<Joined> {

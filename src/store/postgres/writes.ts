@@ -1,7 +1,9 @@
 import { PostriderError } from '../../errors.js';
 import type { Outcome } from '../claims.js';
+import type { ErasureProgress, ErasureStep } from '../erasure.js';
 import { type CatalogChanges, contends, type Publication, type Stored, type Wake } from '../records.js';
 import type { Cancelled, Filter } from '../reports.js';
+import type { StoredSchedule } from '../schedules.js';
 import { Contended, type Joined, type Series } from '../store.js';
 import { CANCELLED, POLL_NOW } from '../wakes.js';
 import type { Announcer } from './announcer.js';
@@ -111,9 +113,37 @@ export class PostgresWrites implements Joined {
     return result;
   }
 
+  async saveSchedule(schedule: StoredSchedule): Promise<number> {
+    return (await this.#invoke<number>('save_schedule', schedule)).result;
+  }
+
+  async removeSchedule(name: string): Promise<boolean> {
+    return (await this.#invoke<boolean>('remove_schedule', { name })).result;
+  }
+
+  async erase(step: ErasureStep): Promise<ErasureProgress> {
+    const { transaction, result } = await this.#invoke<ErasureProgress>('erase', step);
+    if (result.running > 0 && this.#own) this.#announcer.announce(CANCELLED);
+    else if (result.running > 0) this.#announcer.afterCommit(transaction, CANCELLED);
+    return result;
+  }
+
   async complete(outcome: Outcome): Promise<boolean> {
     const { f, id: store, now } = this.#site;
     const request = JSON.stringify({ ...outcome, store, now: now() });
     return refuseForeign(await this.#tx.call(`select ${f}complete(`, request, '::text) as result')) === 'true';
+  }
+
+  /** Calls a stored function that takes and gives JSON. */
+  async #invoke<T>(name: string, input: object): Promise<{ transaction: string; result: T }> {
+    const { s, f, id: store, now } = this.#site;
+    const text = await this.#tx.call(
+      `select case when input->>'store' <> (select id from ${s}.store) then 'foreign'
+         else json_build_object('result', ${f}${name}(input), 'transaction', pg_current_xact_id_if_assigned()::text)::text
+       end as result from (select `,
+      JSON.stringify({ ...input, store, now: now() }),
+      '::text::jsonb as input) request',
+    );
+    return JSON.parse(refuseForeign(text));
   }
 }

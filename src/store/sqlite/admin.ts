@@ -7,7 +7,7 @@ import { saveQueues } from './catalog.js';
 import type { Connection } from './connection.js';
 import { matching } from './filter.js';
 import type { Key } from './keys.js';
-import { count, list } from './list.js';
+import { count, ended, list } from './list.js';
 import type { Session } from './session.js';
 import { backlogs, inspect, queueCounts, secretKeyIds, unrouted, upcoming, workers } from './statistics.js';
 import { changing } from './writes.js';
@@ -100,6 +100,7 @@ export function sqliteAdmin(connection: Connection): AdminStore {
       connection.write((db) => work(db, ...values));
   return {
     list: reading(list),
+    ended: reading(ended),
     count: reading(count),
     queueCounts: reading(queueCounts),
     backlogs: reading(backlogs),

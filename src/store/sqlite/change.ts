@@ -1,8 +1,14 @@
 import { withoutProgress } from '../../policy/attempt-log.js';
 import type { Outcome } from '../claims.js';
 import type { EndState } from '../records.js';
+import { DISCARDED_AT } from '../reports.js';
+import { ERASED } from '../stages.js';
 import type { Key } from './keys.js';
 import type { Session } from './session.js';
+
+/** An erased delivery ends as a discarded one with no log, which the next pruning deletes. */
+export const unlessErased = (value: string, otherwise: string | number): string =>
+  `iif(stage = ${ERASED}, ${otherwise}, ${value})`;
 
 export interface Ending extends Pick<Outcome, 'message' | 'queue' | 'attempts' | 'attemptLog' | 'token'> {
   state: EndState;
@@ -27,8 +33,8 @@ export class Change {
     this.db.run(
       `insert into $ended_deliveries
          (message_id, queue_id, state, due_at, expires_at, ended_at, claim_token, attempts, had_secret, attempt_log, tenant, key)
-       select message_id, queue_id, @state, due_at, expires_at, @now, @token, @attempts, has_secret, @attemptLog,
-         iif(@state = 'dead', tenant, null), iif(@state = 'dead', key, null)
+       select message_id, queue_id, ${unlessErased('@state', `'discarded'`)}, due_at, expires_at, ${unlessErased('@now', DISCARDED_AT)},
+         @token, @attempts, has_secret, ${unlessErased('@attemptLog', 'null')}, iif(@state = 'dead', tenant, null), iif(@state = 'dead', key, null)
        from $deliveries where message_id = @message and queue_id = @queue`,
       { message, queue, state, attempts, attemptLog, token, now: this.now },
     );

@@ -56,7 +56,8 @@ function announceIfEnded(change: Change, group: number): void {
     `delete from $message_groups where id = ? and remaining = 0 returning topic, tenant, key, data as json, ${END_STATES}`,
     group,
   );
-  if (!ended) return;
+  // A group whose announcement has been erased has no topic.
+  if (!ended?.topic) return;
   const headers = JSON.stringify(
     Object.fromEntries(END_STATES.map((state) => [`postrider-${state}`, String(ended[state])])),
   );

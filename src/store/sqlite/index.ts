@@ -1,21 +1,26 @@
 import type { SqliteDatabase, Transaction } from '../../api/transaction.js';
 import { PostriderError } from '../../errors.js';
 import type { Eventually } from '../../eventually.js';
-import { clearInterval, setImmediate, setInterval } from '../../timers.js';
+import { clearInterval, nextTurn, setImmediate, setInterval } from '../../timers.js';
+import type { ErasureProgress, ErasureStep } from '../erasure.js';
 import type { CatalogChanges, Publication, Stored, Wake } from '../records.js';
 import type { Cancelled, Filter } from '../reports.js';
+import type { StoredSchedule } from '../schedules.js';
 import type { AdminStore, Joined, ProcessStore, Store, StoreOptions, TenantStore, WorkStore } from '../store.js';
 import { CANCELLED, POLL_NOW } from '../wakes.js';
 import { sqliteAdmin } from './admin.js';
 import { readCatalog } from './catalog.js';
 import { Connection, explain } from './connection.js';
 import { fileOf, isSameCopy, openHandle } from './driver.js';
+import { erase } from './erase.js';
 import { migrate } from './migrate.js';
 import { sqlitePortalSessions } from './portal-sessions.js';
 import { sqliteProcesses } from './processes.js';
+import { removeSchedule, saveSchedule, sqliteSchedules } from './schedules.js';
 import { type Handle, Session } from './session.js';
 import { sqliteSuppressions } from './suppressions.js';
 import { sqliteTenants } from './tenants.js';
+import { wipe } from './wipe.js';
 import { sqliteWork } from './work.js';
 import { cancel, complete, publish } from './writes.js';
 
@@ -30,6 +35,7 @@ class SqliteStore implements Store {
   readonly work: WorkStore;
   readonly admin: AdminStore;
   readonly tenants: TenantStore;
+  readonly schedules: Store['schedules'];
   readonly processes: ProcessStore;
   readonly suppressions: Store['suppressions'];
   readonly portalSessions: Store['portalSessions'];
@@ -42,6 +48,9 @@ class SqliteStore implements Store {
   #remoteListeners = 0;
   #watch: NodeJS.Timeout | undefined;
   #seenVersion: unknown;
+  /** The wipe that follows an erasure in a caller's transaction, and whether it has yet to begin. */
+  #wiping: Promise<void> | undefined;
+  #wipePending = false;
 
   constructor(own: Session, connection: Connection, options: StoreOptions, given: SqliteDatabase | undefined) {
     this.#own = own;
@@ -51,6 +60,7 @@ class SqliteStore implements Store {
     this.work = sqliteWork(connection);
     this.portalSessions = sqlitePortalSessions(connection);
     this.admin = sqliteAdmin(connection);
+    this.schedules = sqliteSchedules(connection);
     this.tenants = sqliteTenants(connection);
     this.processes = sqliteProcesses(connection);
     this.suppressions = sqliteSuppressions(connection);
@@ -70,6 +80,24 @@ class SqliteStore implements Store {
     const result = await this.#connection.write((db) => cancel(db, filter));
     this.announce(result.running > 0 ? CANCELLED : POLL_NOW);
     return result;
+  }
+
+  saveSchedule(schedule: StoredSchedule): Promise<number> {
+    return this.#connection.write((db) => saveSchedule(db, schedule));
+  }
+
+  removeSchedule(name: string): Promise<boolean> {
+    return this.#connection.write((db) => removeSchedule(db, name));
+  }
+
+  async erase(step: ErasureStep): Promise<ErasureProgress> {
+    const progress = await this.#connection.write((db) => erase(db, step));
+    if (progress.running > 0) this.announce(CANCELLED);
+    return progress;
+  }
+
+  wipe(): Promise<void> {
+    return wipe(this.#connection);
   }
 
   join(tx: Transaction): Eventually<Joined> {
@@ -107,7 +135,20 @@ class SqliteStore implements Store {
 
   async close(): Promise<void> {
     clearInterval(this.#watch);
+    if (this.#wiping) await this.#wiping;
     this.#connection.close();
+  }
+
+  /** Our own writes wait for the caller's lock, so the wipe comes after its commit. Repeating `erase` mends a failure. */
+  #wipeAfterCommit(): void {
+    if (this.#wipePending) return;
+    this.#wipePending = true;
+    this.#wiping = Promise.all([this.#wiping, nextTurn()])
+      .then(() => {
+        this.#wipePending = false;
+        return this.wipe();
+      })
+      .catch(() => {});
   }
 
   #noticeCommits(): void {
@@ -149,6 +190,12 @@ class SqliteStore implements Store {
       catalog: (since) => readCatalog(db, since),
       publish: (publication, wake) => write(wake, () => publish(db, publication)),
       cancel: (filter) => write(CANCELLED, () => db.shredding(() => cancel(db, filter))),
+      saveSchedule: (schedule) => write(POLL_NOW, () => saveSchedule(db, schedule)),
+      removeSchedule: (name) => write(POLL_NOW, () => removeSchedule(db, name)),
+      erase: (step) => {
+        if (!ours.memory) this.#wipeAfterCommit();
+        return write(CANCELLED, () => erase(db, step));
+      },
       complete: (outcome) => write(POLL_NOW, () => db.shredding(() => complete(db, outcome))),
     };
   }

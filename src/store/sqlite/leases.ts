@@ -1,5 +1,6 @@
 import type { ClaimRef, DeliveryRow, ProgressUpdate, Renewal } from '../claims.js';
 import { decodeRow } from '../rows.js';
+import { ERASED } from '../stages.js';
 import { selectRecords } from './record.js';
 import type { Session } from './session.js';
 
@@ -27,8 +28,8 @@ export function renew(db: Session, tokens: string[], lease: number): Renewal {
 }
 
 export function saveProgress(db: Session, updates: ProgressUpdate[]): void {
-  const sql =
-    'update $deliveries set attempt_log = @attemptLog where message_id = @message and queue_id = @queue and claim_token = @token';
+  const sql = `update $deliveries set attempt_log = @attemptLog
+    where message_id = @message and queue_id = @queue and claim_token = @token and +stage <> ${ERASED}`;
   for (const update of updates) db.run(sql, update);
 }
 

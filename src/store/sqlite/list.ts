@@ -1,5 +1,7 @@
 import type { Source } from '../conditions.js';
-import { type Filter, type Listed, type ListedPage, PAGE_BYTES, type Page } from '../reports.js';
+import type { DeliveryRef } from '../records.js';
+import { ENDED_BATCH, type Filter, type Listed, type ListedPage, PAGE_BYTES, type Page } from '../reports.js';
+import { ERASED } from '../stages.js';
 import { matching, startsAtMessages } from './filter.js';
 import type { Session } from './session.js';
 
@@ -42,4 +44,14 @@ export function list(db: Session, filter: Filter, { after, newestFirst, limit }:
 export function count(db: Session, filter: Filter, cap: number): number {
   const rows = SOURCES.map((source) => `select 1 from ${matching(source, filter)}`);
   return db.value<number>(`select count(*) from (${rows.join(' union all ')} limit @cap)`, { ...filter, cap })!;
+}
+
+export function ended(db: Session, refs: DeliveryRef[]): [DeliveryRef, Listed | null][] {
+  const gone = db.rows<DeliveryRef>(
+    `select value->>'message' as message, value->>'queue' as queue from json_each(?) where not exists (
+       select 1 from $deliveries where message_id = cast(value->>'message' as integer) and queue_id = value->>'queue' and +stage <> ${ERASED})
+     limit ${ENDED_BATCH}`,
+    JSON.stringify(refs),
+  );
+  return gone.map((ref) => [ref, list(db, ref, { limit: 1, after: null, newestFirst: false }).rows[0] ?? null]);
 }

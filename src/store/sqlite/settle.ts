@@ -1,8 +1,9 @@
 import { withoutProgress } from '../../policy/attempt-log.js';
 import type { ClaimRef, Conflict, DeliveryRow, Outcome, Settled, Settlement } from '../claims.js';
-import { IN_DIGEST, READY, SUSPECT, TIMER } from '../stages.js';
+import { DISCARDED_AT } from '../reports.js';
+import { ERASED, IN_DIGEST, READY, SUSPECT, TIMER } from '../stages.js';
 import { append } from './append.js';
-import { Change } from './change.js';
+import { Change, unlessErased } from './change.js';
 import { followUp } from './follow-up.js';
 import type { Key } from './keys.js';
 import { IS_EMPTY } from './leases.js';
@@ -16,9 +17,9 @@ const HELD =
 function heldBy(
   db: Session,
   { message, queue, token }: ClaimRef,
-): [cancelled: number, inDigest: number, ...Key] | undefined {
-  return db.tuples<[number, number, ...Key]>(
-    `select cancel_requested, digest_id is not null, queue_id, tenant, key from $deliveries
+): [cancelled: number, inDigest: number, erased: number, ...Key] | undefined {
+  return db.tuples<[number, number, number, ...Key]>(
+    `select cancel_requested, digest_id is not null, stage = ${ERASED}, queue_id, tenant, key from $deliveries
      where message_id = ? and queue_id = ? and claim_token is ?`,
     ...[message, queue, token],
   )[0];
@@ -35,7 +36,8 @@ function settleSuccesses(change: Change, successes: DeliveryRow[]): number[] {
     const values = { messages: `[${run.map(({ message }) => message)}]`, queue, token, now };
     const written = db.run(
       `insert into $ended_deliveries (message_id, queue_id, state, due_at, ended_at, attempts, had_secret)
-       select message_id, queue_id, 'delivered', due_at, @now, 1, has_secret from $deliveries where ${HELD}`,
+       select message_id, queue_id, ${unlessErased(`'delivered'`, `'discarded'`)}, due_at, ${unlessErased('@now', DISCARDED_AT)}, 1,
+         has_secret from $deliveries where ${HELD}`,
       values,
     );
     if (written < run.length) lost.push(...run.flatMap((ref, n) => (heldBy(db, ref) ? [] : [start + n])));
@@ -54,8 +56,8 @@ function apply(change: Change, outcome: Outcome): Conflict | undefined {
     const sql = 'select 1 from $ended_deliveries where message_id = ? and queue_id = ? and claim_token = ?';
     return db.value(sql, message, queue, token) ? 'completed' : 'lost';
   }
-  const [cancelled, inDigest, ...key] = held;
-  if (throttle !== null) {
+  const [cancelled, inDigest, erased, ...key] = held;
+  if (throttle !== null && !erased) {
     db.run(
       `insert into $lane_throttles (queue_id, tenant, expires_at) values (?, ?, ?)
        on conflict do update set expires_at = max(expires_at, excluded.expires_at)`,
@@ -89,7 +91,12 @@ export function settle(db: Session, settlement: Settlement): Settled | 'stale' {
   notes?.forEach((note, n) => {
     const { message, queue } = successes[n]!;
     if (note !== null && !gone.has(n))
-      db.run('update $ended_deliveries set note = ? where message_id = ? and queue_id = ?', note, message, queue);
+      db.run(
+        `update $ended_deliveries set note = ? where message_id = ? and queue_id = ? and +state = 'delivered'`,
+        note,
+        message,
+        queue,
+      );
   });
   const applied = outcomes.map((outcome, n) => {
     const conflict = apply(change, outcome);

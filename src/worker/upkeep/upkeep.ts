@@ -5,6 +5,7 @@ import { queuesMissingKeys } from '../../delivering/keys.js';
 import { Pruner } from '../../delivering/pruner.js';
 import { recover } from '../../delivering/recovery.js';
 import type { Engine } from '../../engine.js';
+import { publishDueSchedules } from '../../publishing/due-schedules.js';
 import type { Queue } from '../../queues/queue.js';
 import type { ProgressUpdate } from '../../store/claims.js';
 import { REPORT_EVERY } from '../../store/reports.js';
@@ -41,8 +42,9 @@ export class Upkeep {
   readonly #parts: UpkeepParts;
   readonly #identity = { id: randomUUID(), host: hostname(), pid: process.pid };
   readonly #pruner: Pruner;
-  readonly #jobs: Record<'recovery' | 'pruning' | 'report' | 'keys' | 'progress', Job>;
+  readonly #jobs: Record<'recovery' | 'schedules' | 'pruning' | 'report' | 'keys' | 'progress', Job>;
   #recovered = 0;
+  #scheduled = 0;
   #reportAt = 0;
   #missingKeys: string[] = [];
   /** True at first, and for as long as some secret has turned out to be unreadable. */
@@ -56,6 +58,9 @@ export class Upkeep {
       new Job(work, (error) => this.#stopped || parts.engine.events.trouble(failure, error));
     this.#jobs = {
       recovery: job('Overdue deliveries could not be dealt with', () => this.#recover()),
+      schedules: job('Schedules could not publish', async () => {
+        this.#scheduled += await publishDueSchedules(parts.engine, () => this.#stopped);
+      }),
       pruning: job('History could not be pruned', () => this.#pruner.prune(() => this.#stopped)),
       report: job('The worker could not report itself alive', () => this.#report()),
       keys: job('The keys could not be checked', () => this.#checkKeys()),
@@ -67,9 +72,9 @@ export class Upkeep {
     return Object.values(this.#jobs).some(({ running }) => running);
   }
 
-  /** Counts deliveries that it has expired or recovered. */
+  /** Counts deliveries that it has expired or recovered, and schedules that it has moved on. */
   get progress(): number {
-    return this.#recovered;
+    return this.#recovered + this.#scheduled;
   }
 
   /** The queues that it serves and whose secrets it cannot read. */
@@ -78,9 +83,10 @@ export class Upkeep {
   }
 
   /** Starts whatever is due. Each poll calls it. */
-  tend({ overdue, metMissingKey }: { overdue: boolean; metMissingKey: boolean }): void {
+  tend({ overdue, schedulesDue, metMissingKey }: Record<'overdue' | 'schedulesDue' | 'metMissingKey', boolean>): void {
     this.#keysDoubted ||= metMissingKey;
     if (overdue) this.#jobs.recovery.start();
+    if (schedulesDue) this.#jobs.schedules.start();
     if (this.#pruner.due) this.#jobs.pruning.start();
     if (performance.now() < this.#reportAt || !this.#parts.reports) return;
     this.report();

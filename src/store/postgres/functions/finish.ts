@@ -1,4 +1,6 @@
 import { END_STATES } from '../../records.js';
+import { DISCARDED_AT } from '../../reports.js';
+import { ERASED } from '../../stages.js';
 import type { Names } from '../site.js';
 import { FIXED_PLANS, NOW } from './plans.js';
 
@@ -15,7 +17,8 @@ declare
   g record;
 begin
   delete from ${s}.message_groups where id = group_id and remaining = 0 returning * into g;
-  if not found then return; end if;
+  -- A group whose announcement has been erased has no topic.
+  if not found or g.topic = '' then return; end if;
   perform ${f}route(g.topic, g.data, jsonb_strip_nulls(jsonb_build_object('tenant', g.tenant, 'key', g.key,
     'headers', jsonb_build_object(${END_STATES.map((state) => `'postrider-${state}', g.${state}::text`)}))), now_ms);
   perform pg_notify('${s.slice(1, -1)}', '["", {"pollIn": 0, "cancelled": true}]');
@@ -70,14 +73,16 @@ begin
   with gone as (
     delete from ${s}.deliveries d using unnest(endings) e
     where d.message_id = e.message_id and d.queue_id = e.queue_id
-    returning e.*, d.due_at, d.expires_at, d.secret is not null as had_secret, d.tenant, d.key, d.group_id,
+    returning e.*, d.due_at, d.expires_at, d.secret is not null as had_secret, d.tenant, d.key, d.group_id, d.stage = ${ERASED} as erased,
       d.holds_key or d.digest_id is not null as frees_key
   ), changed as (
     insert into ${s}.changed_keys (queue_id, tenant, key) select queue_id, tenant, key from gone where frees_key
   ), kept as (
     insert into ${s}.ended_deliveries
       (message_id, queue_id, state, attempts, attempt_log, claim_token, due_at, expires_at, had_secret, ended_at, tenant, key)
-    select message_id, queue_id, state, attempts, attempt_log, claim_token, due_at, expires_at, had_secret, now_ms,
+    -- An erased delivery ends as a discarded one with no log, which the next pruning deletes.
+    select message_id, queue_id, case when erased then 'discarded' else state end, attempts, case when not erased then attempt_log end,
+      claim_token, due_at, expires_at, had_secret, case when erased then ${DISCARDED_AT} else now_ms end,
       case when state = 'dead' then tenant end, case when state = 'dead' then key end
     from gone
   )

@@ -4,16 +4,35 @@ import { append } from './append.js';
 import { checks } from './checks.js';
 import { claim } from './claim.js';
 import { elect } from './elect.js';
+import { ended } from './ended.js';
+import { erase } from './erase.js';
 import { finish } from './finish.js';
 import { gather } from './gather.js';
 import { leases } from './leases.js';
 import { poll } from './poll.js';
 import { prune } from './prune.js';
 import { entryPoints, publish } from './publish.js';
+import { schedules } from './schedules.js';
 import { settle } from './settle.js';
 import { types } from './types.js';
 
-const PARTS = [types, finish, append, checks, publish, claim, leases, gather, elect, poll, settle, prune];
+const PARTS = [
+  types,
+  finish,
+  append,
+  checks,
+  publish,
+  claim,
+  leases,
+  gather,
+  elect,
+  poll,
+  settle,
+  prune,
+  schedules,
+  ended,
+  erase,
+];
 
 const render = (names: Names): string => PARTS.map((part) => part(names)).join('');
 

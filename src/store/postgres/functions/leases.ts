@@ -1,3 +1,4 @@
+import { ERASED } from '../../stages.js';
 import type { Names } from '../site.js';
 import { record, running } from './fragments.js';
 import { LIMIT_SENDING, NOW, REAL_NOW, WORKING } from './plans.js';
@@ -28,7 +29,7 @@ begin
   update ${s}.deliveries d set attempt_log = u."attemptLog"
   from json_to_recordset(request::json->'updates') u(message bigint, queue integer, token bigint, "attemptLog" text), lateral (
     select ctid from ${s}.deliveries d where d.message_id = u.message and d.queue_id = u.queue and d.claim_token = u.token
-    for update skip locked) locked
+      and d.stage <> ${ERASED} for update skip locked) locked
   where d.ctid = locked.ctid;
 end $$;
 

@@ -1,4 +1,4 @@
-import { IN_DIGEST, READY, SUSPECT, TIMER } from '../../stages.js';
+import { ERASED, IN_DIGEST, READY, SUSPECT, TIMER } from '../../stages.js';
 import type { Names } from '../site.js';
 import { GROUP_WAIT, WITHOUT_PROGRESS } from './finish.js';
 import { LOCK_WAIT, NOW, WORKING } from './plans.js';
@@ -45,7 +45,7 @@ begin
     insert into ${s}.lane_throttles as t (queue_id, tenant, expires_at)
     select o.queue, d.tenant, now_ms + max(o.throttle) from ${OUTCOMES}
     join ${s}.deliveries d on d.message_id = o.message and d.queue_id = o.queue
-    where o.throttle is not null and o.n = any(applied || cancelled) group by 1, 2 order by 1, 2
+    where o.throttle is not null and d.stage <> ${ERASED} and o.n = any(applied || cancelled) group by 1, 2 order by 1, 2
     on conflict (queue_id, tenant) do update set expires_at = greatest(t.expires_at, excluded.expires_at);
   end if;
   perform ${f}finish(endings, now_ms);
@@ -88,12 +88,12 @@ begin
       ) run
       where d.message_id between run.first and run.last and d.queue_id = run.queue_id and d.claim_token = run.token
       returning d.message_id, d.queue_id, d.claim_token, d.due_at, all_notes->>(run.place + d.message_id - run.first)::integer as note,
-        d.secret is not null as had_secret, d.holds_key or d.digest_id is not null as frees_key, d.tenant, d.key, d.group_id
+        d.secret is not null as had_secret, d.holds_key or d.digest_id is not null as frees_key, d.tenant, d.key, d.group_id, d.stage
     ), kept as (
       insert into ${s}.delivered_batches (id_block, ended_at, queue_id, had_secret, message_ids, due_times, notes)
       select message_id >> 6, now_ms, queue_id, had_secret, array_agg(message_id), array_agg(due_at),
         array_agg(note) filter (where all_notes is not null)
-      from gone group by 1, 3, 4
+      from gone where stage <> ${ERASED} group by 1, 3, 4
     )
     -- They are named only if some are missing.
     select case when count(*) < (input->'successes')::integer then array(select concat_ws('-', message_id, queue_id, claim_token) from gone) end,

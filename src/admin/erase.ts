@@ -1,0 +1,114 @@
+import { check, identifier, options } from '../api/check.js';
+import type { Transaction } from '../api/transaction.js';
+import type { Engine } from '../engine.js';
+import { PostriderError } from '../errors.js';
+import { andThen, type Eventually } from '../eventually.js';
+import type { Identifier } from '../policy/names.js';
+import { isEndpointQueue } from '../queues/endpoints.js';
+import type { ErasureStep, Subject } from '../store/erasure.js';
+import type { Writes } from '../store/store.js';
+import { performance, sleep } from '../timers.js';
+import { checkTx, within, writesOf } from '../transactions.js';
+import { refuseUndefined } from './filter.js';
+
+/** What to erase: all of a tenant's, all with a key in every tenant, or all with that key in that tenant. */
+export type EraseFilter = { tenant: Identifier; key?: Identifier } | { tenant?: Identifier; key: Identifier };
+
+/** What `erase` gives. */
+export interface Erased {
+  /** Messages deleted. */
+  messages: number;
+  /** Deliveries in the middle of an attempt: their signals abort, and nothing of the attempt is stored. */
+  running: number;
+}
+
+type Part = ErasureStep['part'];
+
+/** @internal */
+export const eraseFilter = options({ tenant: identifier.optional(), key: identifier.optional() });
+
+function checkSubject(filter: EraseFilter): Subject {
+  refuseUndefined(filter);
+  const { tenant = null, key = null } = check(eraseFilter, filter ?? {}, 'erase');
+  if ((tenant ?? key) === null) throw new PostriderError('INVALID_FILTER', 'erase needs a tenant, a key or both.');
+  return { tenant, key };
+}
+
+/** The tenant's endpoints, and its queues that have been removed and whose definitions are still kept. */
+function queuesOf({ catalog, vault }: Engine, tenant: string | null): number[] {
+  return catalog
+    .withRemoved()
+    .filter((queue) => queue.rules.tenant === tenant && (queue.stored.removed || isEndpointQueue(vault, queue)))
+    .map(({ id }) => id);
+}
+
+/**
+ * What could publish more goes first. Idempotency keys are found through their messages, and so go before them.
+ * Messages get a second pass, for the dead letters of deliveries that died during the first. A tenant's settings go
+ * after its messages, so that a pause holds until the end.
+ */
+function partsOf({ key }: Subject, hasQueues: boolean, joined: boolean): Part[] {
+  const ofTenant = (...parts: Part[]): Part[] => (key === null ? parts : []);
+  return [
+    ...ofTenant('portal_sessions'),
+    ...(hasQueues ? (['queues'] as const) : []),
+    ...(['schedules', 'message_groups', 'publish_keys', 'messages', 'messages', 'audit_log'] as const),
+    ...ofTenant('suppressions', 'lanes'),
+    // Until the caller commits, a new message could still be queued behind an erased one. The next poll clears these.
+    ...(joined ? [] : (['elections'] as const)),
+  ];
+}
+
+/** Takes every step, at once for as long as `take` answers at once. */
+function takeSteps(
+  parts: Part[],
+  take: (part: Part, after: string | null) => Eventually<string | null>,
+): Eventually<void> {
+  let [position, after]: [number, string | null] = [0, null];
+  const moveOn = (next: string | null): void => {
+    after = next;
+    if (next === null) position++;
+  };
+  const goOn = (): Eventually<void> => {
+    while (position < parts.length) {
+      const next = take(parts[position]!, after);
+      if (next instanceof Promise) return next.then(moveOn).then(goOn);
+      moveOn(next);
+    }
+  };
+  return goOn();
+}
+
+function eraseFrom(engine: Engine, target: Writes, subject: Subject, joined: boolean): Eventually<Erased> {
+  const erased: Erased = { messages: 0, running: 0 };
+  const queues = subject.key === null ? queuesOf(engine, subject.tenant) : [];
+  const done = takeSteps(partsOf(subject, queues.length > 0, joined), (part, after) => {
+    const since = performance.now();
+    return andThen(target.erase({ ...subject, part, after, queues }), ({ next, messages, running }) => {
+      erased.messages += messages;
+      erased.running += running;
+      // Resting for as long as the step took leaves the database to other tenants.
+      return joined || next === null ? next : sleep(performance.now() - since, next);
+    });
+  });
+  return andThen(done, () => erased);
+}
+
+/** Erases in bounded steps. Without `tx` each commits by itself, so a call that fails half-way has to be repeated. */
+export function erase(engine: Engine, filter: EraseFilter, options: { tx?: Transaction } = {}): Eventually<Erased> {
+  const { store, catalog } = engine;
+  return within(options?.tx, () => {
+    engine.assertOpen();
+    const tx = checkTx(options, 'erase');
+    const subject = checkSubject(filter);
+    const erased = andThen(writesOf(store, tx), (target) =>
+      andThen(catalog.refresh(target), () => eraseFrom(engine, target, subject, tx !== undefined)),
+    );
+    if (tx !== undefined) return erased;
+    return andThen(erased, async (counts) => {
+      await catalog.refresh();
+      await store.wipe?.();
+      return counts;
+    });
+  });
+}

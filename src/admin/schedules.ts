@@ -1,0 +1,148 @@
+import { z } from 'zod';
+import { check, identifier, options } from '../api/check.js';
+import type { DataOf, TopicOf, Topics } from '../api/topics.js';
+import type { InTransaction, Transaction } from '../api/transaction.js';
+import type { Engine } from '../engine.js';
+import { andThen, type Eventually } from '../eventually.js';
+import { readValue } from '../policy/attempt-log.js';
+import { checkName, type Identifier } from '../policy/names.js';
+import type { Publisher } from '../publishing/publisher.js';
+import { standingOf } from '../publishing/slots.js';
+import { readingCron } from '../publishing/timetable.js';
+import type { ScheduleQuery, StoredSchedule } from '../store/schedules.js';
+import { checkTx, within, writesOf } from '../transactions.js';
+import { refuseUndefined } from './filter.js';
+
+/** When a stored schedule publishes, and what. */
+export type ScheduleDefinition<T extends Topics = Topics> = {
+  /** Five fields, or six with seconds first. */
+  cron: string;
+  /** An IANA name. Default `'UTC'`. */
+  timeZone?: string;
+  tenant?: Identifier;
+  key?: Identifier;
+} & { [Topic in TopicOf<T>]: { topic: Topic; data?: DataOf<T, Topic> } }[TopicOf<T>];
+
+/** A stored schedule. */
+export interface ScheduleItem {
+  name: string;
+  cron: string;
+  timeZone: string;
+  topic: string;
+  data: unknown;
+  json: string;
+  tenant: string | undefined;
+  key: string | undefined;
+  /** The first slot that has not been published. It is in the past while no worker runs. */
+  nextAt: Date;
+}
+
+/** One page of stored schedules. */
+export interface SchedulePage {
+  items: ScheduleItem[];
+  /** Pass it as `after` for the next page. Undefined on the last. */
+  next: string | undefined;
+}
+
+/** Which stored schedules to list. */
+export interface ScheduleListOptions {
+  tenant?: Identifier;
+  /** The `next` of the page before. */
+  after?: string | undefined;
+  /** Default 100, and at most 1,000. A page stops at 4 MB of data. */
+  limit?: number;
+}
+
+/** @internal */
+export const scheduleDefinition = options({
+  cron: z.string(),
+  timeZone: z.string().default('UTC'),
+  topic: z.string(),
+  data: z.unknown().optional(),
+  tenant: identifier.optional(),
+  key: identifier.optional(),
+});
+
+const listOptions = options({
+  tenant: identifier.optional(),
+  after: identifier.nullish(),
+  limit: z.int().min(1).max(1000).default(100),
+});
+
+function toItem({ tenant, key, nextAt, ...rest }: StoredSchedule): ScheduleItem {
+  const data = readValue(rest.json);
+  return { ...rest, data, tenant: tenant || undefined, key: key ?? undefined, nextAt: new Date(nextAt) };
+}
+
+/** Schedules that are defined at run time. They are stored, and any worker or pull consumer publishes their slots. */
+export class Schedules<T extends Topics = Topics> {
+  readonly #engine: Engine;
+  readonly #publisher: Publisher;
+
+  /** @internal */
+  constructor(engine: Engine, publisher: Publisher) {
+    this.#engine = engine;
+    this.#publisher = publisher;
+  }
+
+  /** Stores a schedule, or replaces the one of that name. With the same `cron` and `timeZone`, it keeps its next slot. */
+  define<Tx extends Transaction | undefined = undefined>(
+    name: string,
+    definition: ScheduleDefinition<T>,
+    options?: { tx?: Tx },
+  ): InTransaction<Tx, ScheduleItem>;
+  define(name: string, definition: unknown, options: { tx?: Transaction } = {}): Eventually<ScheduleItem> {
+    const { store, time } = this.#engine;
+    return within(options?.tx, () => {
+      const tx = checkTx(options, 'schedules.define');
+      const checked = this.#checkName(name);
+      const { cron, timeZone, ...message } = check(scheduleDefinition, definition, `Schedule "${checked}"`);
+      const nextAt = readingCron(checked, cron, timeZone, () => {
+        const { next } = standingOf(cron, timeZone, time.now());
+        if (!Number.isFinite(next)) throw new Error('It does not recur.');
+        return next;
+      });
+      return andThen(this.#publisher.checkAnnouncement(message, tx), (announcement) => {
+        const schedule = { name: checked, cron, timeZone, ...announcement, nextAt };
+        const saved = andThen(writesOf(store, tx), (target) => target.saveSchedule(schedule));
+        return andThen(saved, (kept) => toItem({ ...schedule, nextAt: kept }));
+      });
+    });
+  }
+
+  /** Undefined if there is no such schedule. */
+  async get(name: string): Promise<ScheduleItem | undefined> {
+    return (await this.#read({ name: this.#checkName(name), limit: 1 })).items[0];
+  }
+
+  /** The stored schedules, by name. */
+  async list(options: ScheduleListOptions = {}): Promise<SchedulePage> {
+    this.#engine.assertOpen();
+    refuseUndefined(options);
+    const { after, ...query } = check(listOptions, options, 'schedules.list');
+    return this.#read({ ...query, after: after ?? undefined });
+  }
+
+  /** Gives whether there was such a schedule. Messages that it has published stay. */
+  remove<Tx extends Transaction | undefined = undefined>(
+    name: string,
+    options?: { tx?: Tx },
+  ): InTransaction<Tx, boolean>;
+  remove(name: string, options: { tx?: Transaction } = {}): Eventually<boolean> {
+    return within(options?.tx, () => {
+      const checked = this.#checkName(name);
+      const writes = writesOf(this.#engine.store, checkTx(options, 'schedules.remove'));
+      return andThen(writes, (target) => target.removeSchedule(checked));
+    });
+  }
+
+  #checkName(name: string): string {
+    this.#engine.assertOpen();
+    return checkName(name, "A schedule's name");
+  }
+
+  async #read(query: Omit<ScheduleQuery, 'order'>): Promise<SchedulePage> {
+    const { rows, more } = await this.#engine.store.schedules.list({ ...query, order: 'name' });
+    return { items: rows.map(toItem), next: more ? rows.at(-1)!.name : undefined };
+  }
+}

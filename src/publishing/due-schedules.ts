@@ -1,0 +1,49 @@
+import type { Engine } from '../engine.js';
+import type { SlotPlan, StoredSchedule } from '../store/schedules.js';
+import { nextTurn, performance } from '../timers.js';
+import { type Draft, plainDraft } from './draft.js';
+import { route, wakeFor } from './routing.js';
+import { standingOf } from './slots.js';
+import { slotHeaders } from './timetable.js';
+
+/** Reading many different expressions is slow, so a batch leaves the rest for the next after this many milliseconds. */
+const PLANNING_TIME = 50;
+/** A schedule that this process cannot read is put off for this long, so that it holds up no other. */
+const UNREADABLE_WAIT = 60_000;
+
+/** Each schedule publishes its latest slot, so a gap in which no worker ran gives one message. */
+function plan({ catalog, events }: Engine, due: StoredSchedule[], now: number): SlotPlan {
+  const deadline = performance.now() + PLANNING_TIME;
+  const drafts: Draft[] = [];
+  const moves: SlotPlan['moves'] = [];
+  for (const schedule of due) {
+    const { name, cron, timeZone, nextAt } = schedule;
+    try {
+      const { latest, next } = standingOf(cron, timeZone, now, nextAt);
+      if (latest !== undefined) drafts.push(plainDraft({ ...schedule, headers: slotHeaders(name, latest) }));
+      moves.push([name, Number.isFinite(next) ? next : null]);
+    } catch (error) {
+      events.trouble('A stored schedule cannot be read, and has missed its slot', error, { schedule: name });
+      moves.push([name, now + UNREADABLE_WAIT]);
+    }
+    if (performance.now() > deadline) break;
+  }
+  return { publication: route(catalog, drafts), moves };
+}
+
+/** Publishes the slots of stored schedules until none is due or `stopped` says so. Gives the number of schedules. */
+export async function publishDueSchedules(engine: Engine, stopped: () => boolean): Promise<number> {
+  const { store, catalog } = engine;
+  let count = 0;
+  do {
+    const done = await store.schedules.publishDue((due, now) => plan(engine, due, now));
+    if (done === undefined) break;
+    if (done === 'stale') await catalog.refresh();
+    else {
+      count += done.moves.length;
+      store.announce(wakeFor(done.publication));
+    }
+    await nextTurn();
+  } while (!stopped());
+  return count;
+}
