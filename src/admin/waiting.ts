@@ -20,7 +20,7 @@ interface Waiter {
   reject(error: unknown): void;
 }
 
-const notFound = (id: unknown): PostriderError =>
+export const unknownDelivery = (id: unknown): PostriderError =>
   new PostriderError('UNKNOWN_DELIVERY', `There is no delivery ${show(id)}, or it is no longer kept.`);
 
 /** The calls that wait for deliveries to end. They share one poll, which runs only while some are waiting. */
@@ -40,7 +40,7 @@ export class DeliveryWaiters implements Follower {
 
   async wait(id: string, timeout: number | undefined, signal: AbortSignal | undefined): Promise<DeliveryItem> {
     const ref = parseDeliveryId(id);
-    if (!ref) throw notFound(id);
+    if (!ref) throw unknownDelivery(id);
     signal?.throwIfAborted();
     const peers = this.#waiters.get(id) ?? new Set();
     const waiter = { ref, polled: false, overdue: false } as Waiter;
@@ -118,7 +118,7 @@ export class DeliveryWaiters implements Follower {
         open.delete(id);
         for (const waiter of this.#waiters.get(id) ?? []) {
           if (row) waiter.resolve(toItem(row, catalog.byId(row.queue)?.name ?? `#${row.queue}`));
-          else waiter.reject(notFound(id));
+          else waiter.reject(unknownDelivery(id));
         }
       }
       more = found.length === ENDED_BATCH;

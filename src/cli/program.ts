@@ -15,6 +15,11 @@ function whole(text: string): number {
   return Number(text);
 }
 
+function decimal(text: string): number {
+  if (!/^\d*\.?\d+$/.test(text)) throw new InvalidArgumentError('Expected a number, such as 3 or 0.5.');
+  return Number(text);
+}
+
 /** A command that works on a database. */
 function command(usage: string, description: string): Command {
   return program
@@ -84,6 +89,8 @@ command('publish [topic] [json]', 'publish one message, or JSON Lines')
   .option('--idempotency-key <key>', 'makes a repeat harmless')
   .option('-H, --header <name=value>', 'may be repeated', each)
   .option('-q, --queue <name>', 'send to this queue alone')
+  .option('--when-ended <topic>', "publish to this topic once all the lines' deliveries have ended")
+  .option('--when-ended-data <json>', "that message's data")
   .action(async (topic, json, flags) => (await import('./commands/publish.js')).publish(topic, json, flags));
 
 command('preview <queue> [json]', "render a queue's e-mail from sample data or a stored message, and send nothing")
@@ -133,6 +140,56 @@ for (const [verb, description] of [
     (await import('./commands/pause.js')).setPause(verb, queue, flags),
   );
 }
+
+command('wait <id>', 'wait for a delivery to end, print its result, and exit with 1 unless it was delivered')
+  .option('--timeout <duration>', 'give up after this long, as 30s')
+  .action(async (id, flags) => (await import('./commands/wait.js')).wait(id, flags));
+
+command('erase', 'delete all that is stored about a tenant or a key')
+  .option('--tenant <tenant>', 'this tenant', once)
+  .option('-k, --key <key>', 'this key, in that tenant or else in all', once)
+  .option('-y, --yes', 'do not ask first')
+  .action(async (flags) => (await import('./commands/erase.js')).erase(flags));
+
+command('schedules', 'list the stored schedules')
+  .option('--tenant <tenant>', 'of this tenant', once)
+  .option('-n, --limit <number>', 'how many', whole, 50)
+  .option('--after <name>', 'go on after this schedule')
+  .action(async (flags) => (await import('./commands/schedules.js')).listSchedules(flags));
+
+command('schedule <name> <topic> [json]', 'store a schedule, or replace the one of that name')
+  .requiredOption('--cron <expression>', "as '30 9 * * MON'")
+  .option('--time-zone <zone>', 'an IANA name (default: UTC)')
+  .option('--tenant <tenant>', "its messages' tenant", once)
+  .option('-k, --key <key>', "its messages' key", once)
+  .action(async (name, topic, json, flags) =>
+    (await import('./commands/schedules.js')).schedule(name, topic, json, flags),
+  );
+
+command('unschedule <name>', 'remove a stored schedule').action(async (name, flags) =>
+  (await import('./commands/schedules.js')).unschedule(name, flags),
+);
+
+command('tenants [tenant]', "list tenants' weights, limits and pauses")
+  .option('-n, --limit <number>', 'how many', whole, 50)
+  .option('--after <tenant>', 'go on after this tenant')
+  .action(async (tenant, flags) => (await import('./commands/tenants.js')).listTenants(tenant, flags));
+
+command('set-tenant <tenant>', "change a tenant's weight, limits or pause")
+  .option('-q, --queue <name>', 'in this queue alone', once)
+  .option('--weight <number>', 'its share of slot time, where 1 is usual', decimal)
+  .option('--rate <rate>', 'as 50/s')
+  .option('--concurrency <number>', 'the most deliveries at once', whole)
+  .addOption(new Option('--pause', 'stop its deliveries').conflicts('resume'))
+  .option('--resume', 'lift a pause')
+  .addOption(
+    new Option('--clear <settings...>', 'go back to the default').choices(['weight', 'rate', 'concurrency', 'paused']),
+  )
+  .action(async (tenant, flags) => (await import('./commands/tenants.js')).setTenant(tenant, flags));
+
+command('reset-tenant <tenant>', "remove a tenant's settings")
+  .option('-q, --queue <name>', 'those for this queue alone', once)
+  .action(async (tenant, flags) => (await import('./commands/tenants.js')).resetTenant(tenant, flags));
 
 command('suppressions [address]', 'list the e-mail addresses that get no mail')
   .option('--tenant <tenant>', "only this tenant's own", once)

@@ -16,12 +16,16 @@ import type { Operation } from './operation.js';
 import { about } from './operations/about.js';
 import { deliveries } from './operations/deliveries.js';
 import { endpointOperations } from './operations/endpoints.js';
-import { publish } from './operations/messages.js';
+import { erase } from './operations/erase.js';
+import { publish, publishGroup } from './operations/messages.js';
 import { portalOperation } from './operations/portal.js';
 import { pull } from './operations/pull.js';
 import { queues } from './operations/queues.js';
+import { schedules } from './operations/schedules.js';
 import { statistics } from './operations/statistics.js';
 import { suppressions } from './operations/suppressions.js';
+import { tenants } from './operations/tenants.js';
+import { waitForDelivery } from './operations/waiting.js';
 import { type HttpOptions, httpOptions } from './options.js';
 import { dashboard, portal } from './pages.js';
 import { type PortalSession, type PortalSessionOptions, PortalSessions } from './portal-sessions.js';
@@ -79,6 +83,7 @@ export function httpApi(postrider: AnyPostrider, options: HttpOptions): HttpApi 
   setMaxListeners(0, ending.signal);
   const operations: Operation[] = [
     ...[publish, pull, deliveries, queues, statistics, suppressions].flat(),
+    ...[publishGroup, waitForDelivery, schedules, tenants, erase].flat(),
     ...(endpoints ? [...endpointOperations(endpointConfiner(endpoints)), portalOperation(sessions, publicUrl)] : []),
     ...about(metrics, () => operations),
   ];

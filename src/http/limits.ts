@@ -24,7 +24,9 @@ export const LIMITS = {
   changesPerMinute: 120,
   /** Requests being worked on, other than claims. */
   requests: 2000,
-  /** Claims that wait for a delivery. */
+  /** Milliseconds that a request may wait for a delivery to end. */
+  wait: 300_000,
+  /** Claims that wait for a delivery, and requests that wait for one to end. */
   claims: 1000,
   /** Bytes in the bodies of all requests being worked on. */
   buffered: 64 * 1_048_576,

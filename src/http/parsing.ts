@@ -21,12 +21,22 @@ function endOfString(text: string, start: number): number {
 /** The members whose values are read from the text: `data`, and those that may be whole numbers of any length. */
 const CUT_OUT = /^"(data|key|tenant|idempotencyKey)"$/;
 
-function cutOutName(quoted: string): string | undefined {
-  return CUT_OUT.exec(quoted.includes('\\') ? JSON.stringify(parse(quoted)) : quoted)?.[1];
+/** The members of a group, each of which is then read like a body of its own. */
+const GROUP = /^"(messages|whenEnded)"$/;
+/** The members whose values do not count against the limit. */
+const UNCOUNTED: ReadonlySet<string | undefined> = new Set(['data', 'messages', 'whenEnded']);
+
+function cutOutName(names: RegExp, quoted: string): string | undefined {
+  return names.exec(quoted.includes('\\') ? JSON.stringify(parse(quoted)) : quoted)?.[1];
 }
 
 /** Calls `found` with the extent of each such member that is `level` brackets deep. It refuses a body past the limits. */
-function scan(text: string, level: number, found: (name: string, start: number, end: number) => void): void {
+function scan(
+  text: string,
+  level: number,
+  names: RegExp,
+  found: (name: string, start: number, end: number) => void,
+): void {
   let depth = 0;
   let values = 0;
   let nameStart = 0;
@@ -34,7 +44,7 @@ function scan(text: string, level: number, found: (name: string, start: number, 
   let name: string | undefined;
   let start = 0;
   const count = (): void => {
-    if (name !== 'data' && ++values > LIMITS.values) {
+    if (!UNCOUNTED.has(name) && ++values > LIMITS.values) {
       throw new PostriderError('TOO_LARGE', 'The JSON holds over 100,000 values outside "data". Send less at a time.');
     }
   };
@@ -49,7 +59,7 @@ function scan(text: string, level: number, found: (name: string, start: number, 
         throw new PostriderError('INVALID_DATA', 'The JSON is nested over 100 levels deep.');
     } else if (char === COLON) {
       if (depth === level && !name && nameEnd > nameStart) {
-        name = cutOutName(text.slice(nameStart, nameEnd + 1));
+        name = cutOutName(names, text.slice(nameStart, nameEnd + 1));
         start = at + 1;
       }
       nameEnd = 0;
@@ -82,7 +92,7 @@ export function parseKeepingData(text: string): unknown {
   const cuttings: JsonText[] = [];
   let rest = '';
   let from = 0;
-  scan(text, /^\s*\[/.test(text) ? 2 : 1, (name, start, end) => {
+  scan(text, /^\s*\[/.test(text) ? 2 : 1, CUT_OUT, (name, start, end) => {
     const value = text.slice(start, end).trim();
     if (name !== 'data' && !/^(0|-?[1-9]\d*)$/.test(value)) return;
     rest += text.slice(from, start) + (name === 'data' ? cuttings.push(new JsonText(value)) - 1 : `"${value}"`);
@@ -93,6 +103,21 @@ export function parseKeepingData(text: string): unknown {
     if (one?.data !== undefined) one.data = cuttings[one.data];
   }
   return parsed;
+}
+
+/** Parses `{ messages, whenEnded }`, and keeps the `data` within both as text. */
+export function parseGroup(text: string): unknown {
+  const members: Record<string, string> = {};
+  let rest = '';
+  let from = 0;
+  scan(text, 1, GROUP, (name, start, end) => {
+    members[name] = text.slice(start, end);
+    rest += `${text.slice(from, start)}0`;
+    from = end;
+  });
+  const group = parse(rest + text.slice(from), text);
+  for (const [name, member] of Object.entries(members)) Object(group)[name] = parseKeepingData(member);
+  return group;
 }
 
 /** Other languages write `null` for an option that is not set. The engine checks the rest. */

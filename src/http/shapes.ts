@@ -65,6 +65,11 @@ export const published = object({
 });
 
 export const publishRequest = z.union([message, array(message).max(LIMITS.batch)]);
+export const groupRequest = object({
+  messages: array(message).max(LIMITS.batch),
+  whenEnded: message.pick({ topic: true, data: true, tenant: true, key: true }).partial({ data: true }),
+});
+export const publishedList = array(published);
 export const publishResponse = z.union([published, array(published)]);
 
 /** What a webhook's attempt records. */
@@ -165,6 +170,16 @@ export const schedule = object({
   stored: z.literal(true).optional(),
   tenant: string().optional(),
 });
+export const storedSchedule = schedule
+  .omit({ stored: true })
+  .extend({ key: string().optional(), data, json: delivery.shape.json });
+
+const tenantSettings = object({ weight: number(), rate: string(), concurrency: int(), paused: boolean() }).partial();
+export const tenant = tenantSettings.extend({
+  tenant: string(),
+  queues: z.record(string(), tenantSettings).describe('Settings for single queues, which win.'),
+});
+
 export const inspection = object({
   plainSecrets: int(),
   oldestSnapshotAge: milliseconds.nullable(),

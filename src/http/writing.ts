@@ -8,12 +8,18 @@ export function withData(record: object, json: string): string {
   return `${JSON.stringify(record).slice(0, -1)},"data":${json}}`;
 }
 
-/** A listed delivery's JSON. Stored text that is damaged shows only in `json`. */
+/** A listed delivery's or schedule's JSON. Stored text that is damaged shows only in `json`. */
 export function itemJson({ data, ...item }: { data: unknown; json: string }): string {
   return withData(item, data === undefined ? 'null' : item.json);
 }
 
-export function pageJson({ items, next }: DeliveryPage): string {
+export function pageJson({
+  items,
+  next,
+}: {
+  items: { data: unknown; json: string }[];
+  next: string | undefined;
+}): string {
   return `{"items":[${items.map(itemJson).join(',')}],"next":${JSON.stringify(next ?? null)}}`;
 }
 

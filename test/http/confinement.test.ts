@@ -67,6 +67,7 @@ function callsNaming(route: string, names, url: string): [route: string, body?: 
     { ...message, tenant },
     { ...message, queue },
     [{ ...message, tenant, key: tenant, replace: true, queue: 'north-own' }],
+    { messages: [], whenEnded: { ...message, tenant } },
     { subscribe: 'order/*' },
     { url, subscribe: '>', tenant },
     { url, subscribe: '>', allTenants: true },

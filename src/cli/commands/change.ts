@@ -1,10 +1,9 @@
-import { once } from 'node:events';
-import { createInterface } from 'node:readline';
 import type { DeliveryFilter } from '../../admin/filter.js';
 import type { Redriven } from '../../index.js';
 import { describeSkipped } from '../../policy/skipped.js';
 import type { State } from '../../store/reports.js';
 import { withPostrider } from '../config/connection.js';
+import { confirm } from '../confirm.js';
 import { Failure, MISUSED } from '../failure.js';
 import { type FilterFlags, filterOf } from '../filter.js';
 import { counted } from '../format.js';
@@ -15,19 +14,6 @@ const CHANGES = {
   discard: { states: ['dead'], noun: 'dead delivery', done: 'Discarded' },
   cancel: { states: ['waiting', 'running'], noun: 'unfinished delivery', done: 'Cancelled' },
 } satisfies Record<string, { states: State[]; noun: string; done: string }>;
-
-async function confirm(action: string): Promise<void> {
-  if (!process.stdin.isTTY) throw new Failure(`This would ${action}. Add --yes to go ahead.`, MISUSED);
-  const terminal = createInterface({
-    input: process.stdin,
-    output: process.stderr,
-    prompt: `This will ${action}. Go ahead? [y/N] `,
-  });
-  terminal.prompt();
-  const [answer = ''] = await Promise.race([once(terminal, 'line'), once(terminal, 'close')]);
-  terminal.close();
-  if (!/^y(es)?$/i.test(answer.trim())) throw new Failure('Nothing was changed.');
-}
 
 /** Redrives, discards or cancels what matches, after showing how much that is. */
 export async function change(verb: keyof typeof CHANGES, flags: FilterFlags & { yes?: boolean }): Promise<void> {

@@ -17,6 +17,8 @@ interface PublishFlags extends Flags, Omit<MessageOptions, 'headers' | 'secret'>
   fromLine?: number;
   jsonl?: boolean;
   header?: string[];
+  whenEnded?: string;
+  whenEndedData?: string;
 }
 
 function headersOf(pairs: string[]): Record<string, string> {
@@ -49,6 +51,8 @@ function publishOne(topic: string, json: string, flags: PublishFlags): Promise<v
 
 function publishFile(topic: string | undefined, file: string, flags: PublishFlags): Promise<void> {
   const options = optionsOf(flags);
+  const { tenant, key, whenEnded: ended, whenEndedData = 'null' } = flags;
+  const whenEnded = ended === undefined ? undefined : { topic: ended, data: new JsonText(whenEndedData), tenant, key };
   const messageOf = ({ text, number }: Line): Message => {
     if (text === '[' || text === '{') throw new PostriderError('INVALID_DATA', ONE_VALUE_A_LINE);
     const message = topic === undefined ? toMessage(parseKeepingData(text)) : { topic, data: new JsonText(text) };
@@ -61,6 +65,7 @@ function publishFile(topic: string | undefined, file: string, flags: PublishFlag
       first: flags.fromLine ?? 1,
       trusted: flags.jsonl ?? false,
       messageOf,
+      whenEnded,
     });
     const repeats = tally.duplicates > 0 ? `, and left out ${grouped(tally.duplicates)} published before` : '';
     report(flags, tally, `Published ${counted(tally.published, 'message')}${repeats}.`);
@@ -75,6 +80,9 @@ export async function publish(topic: string | undefined, json: string | undefine
   if (flags.idempotencyKey === '') throw new Failure('--idempotency-key is empty. Is a variable unset?', MISUSED);
   if (flags.fromLine !== undefined && (file === undefined || flags.fromLine < 1)) {
     throw new Failure('--from-line goes with JSON Lines, whose first is line 1.', MISUSED);
+  }
+  if (flags.whenEnded === undefined ? flags.whenEndedData !== undefined : file === undefined) {
+    throw new Failure('--when-ended goes with JSON Lines, and --when-ended-data with --when-ended.', MISUSED);
   }
   if (file !== undefined && json === undefined) return publishFile(topic, file, flags);
   if (file === undefined && json !== undefined) return publishOne(topic!, json, flags);

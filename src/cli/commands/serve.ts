@@ -9,6 +9,7 @@ import { type Logger, Postrider } from '../../index.js';
 import { type Connection, connectionOf, type Flags } from '../config/connection.js';
 import { serverOptions } from '../config/schema.js';
 import { serviceOf } from '../config/service.js';
+import { applyTenants } from '../config/tenants.js';
 import { Failure, MISUSED } from '../failure.js';
 import { counted } from '../format.js';
 import { interruption } from '../interruption.js';
@@ -73,6 +74,7 @@ export async function serve(flags: ServeFlags): Promise<void> {
   const { server, answerWith } = await listen(address);
   try {
     post = await Postrider.open({ ...connection.options, queues, schedules, migrate, keep, logger });
+    await applyTenants(post, service.tenants);
     const { enabled = true, ...endpointsOptions } = service.endpoints ?? {};
     const endpoints = enabled ? new Endpoints(post, endpointsOptions as EndpointsOptions) : undefined;
     const interrupted = once(interruption(), 'abort');

@@ -41,6 +41,7 @@ export const SERVER_KEYS = [
   'endpoints',
   'queues',
   'schedules',
+  'tenants',
   'sources',
 ] as const;
 

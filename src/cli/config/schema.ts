@@ -9,6 +9,7 @@ import { tlsFiles } from './certificates.js';
 import { connectionOptions, type SERVER_KEYS } from './connection.js';
 import { destinations } from './destinations.js';
 import { sources } from './sources.js';
+import { tenantsOptions } from './tenants.js';
 
 const kinds = Object.keys(destinations);
 
@@ -48,6 +49,7 @@ export const serviceOptions = options({
   }).optional(),
   queues: z.record(z.string(), queue).optional(),
   schedules,
+  tenants: tenantsOptions.optional(),
   sources: z.array(source).optional(),
 } satisfies Record<(typeof SERVER_KEYS)[number], z.ZodType>);
 

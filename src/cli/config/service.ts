@@ -1,5 +1,6 @@
 import type { z } from 'zod';
 import { checkQueue } from '../../admin/definitions.js';
+import { unknownName } from '../../api/check.js';
 import type { Source } from '../../brokers/source.js';
 import {
   type BatchHandler,
@@ -62,6 +63,11 @@ export async function serviceOf(file: ConfigFile, post?: () => Postrider): Promi
   }
   for (const [name, schedule] of Object.entries(given.schedules ?? {})) {
     await at(file, ['schedules', name], () => timetable(new Schemas({}), name, schedule));
+  }
+  for (const [tenant, { queues = {} }] of Object.entries(given.tenants ?? {})) {
+    const known = Object.keys(service.queues);
+    for (const name of Object.keys(queues))
+      if (!known.includes(name)) file.refuse(['tenants', tenant, 'queues', name], unknownName('queue', name, known));
   }
   for (const [position, source] of (given.sources ?? []).entries()) {
     const [kind, options] = Object.entries(source)[0] as [string, object];

@@ -1,7 +1,8 @@
 import { SingleBar } from 'cli-progress';
 import { PostriderError } from '../../errors.js';
 import { describe } from '../../policy/text.js';
-import type { Message, Postrider } from '../../postrider.js';
+import type { Message, Postrider, PublishManyOptions } from '../../postrider.js';
+import type { Published } from '../../publishing/write.js';
 import { Failure } from '../failure.js';
 import { counted } from '../format.js';
 import { interruption } from '../interruption.js';
@@ -22,6 +23,8 @@ interface Reading {
   /** The user has said that it is JSON Lines, whatever else it looks like. */
   trusted: boolean;
   messageOf(line: Line): Message;
+  /** Makes one group of all the lines, which this message then announces. */
+  whenEnded?: PublishManyOptions['whenEnded'];
 }
 
 /** Reads the source through once, under a progress bar if a person is watching. */
@@ -63,6 +66,21 @@ async function checkAll(post: Postrider, source: Source, { first, trusted, messa
   }
 }
 
+function count(tally: Tally, published: Published[]): Tally {
+  for (const { duplicate, deliveries } of published) {
+    tally[duplicate ? 'duplicates' : 'published']++;
+    if (!duplicate && deliveries.length === 0) tally.unrouted++;
+  }
+  return tally;
+}
+
+/** A group is one transaction, so all its lines are held in memory. */
+async function publishGroup(post: Postrider, source: Source, { first, messageOf, whenEnded }: Reading): Promise<Tally> {
+  const messages: Message[] = [];
+  for await (const lines of pass(source, first, 'Reading')) for (const line of lines) messages.push(messageOf(line));
+  return count({ published: 0, duplicates: 0, unrouted: 0 }, await post.publishMany(messages, { whenEnded }));
+}
+
 async function publishAll(post: Postrider, source: Source, { first, messageOf }: Reading): Promise<Tally> {
   const tally: Tally = { published: 0, duplicates: 0, unrouted: 0 };
   const interrupted = interruption();
@@ -71,10 +89,7 @@ async function publishAll(post: Postrider, source: Source, { first, messageOf }:
     for await (const lines of pass(source, first, 'Publishing')) {
       if (interrupted.aborted) throw new Error('Interrupted.');
       last = lines.at(-1)!.number;
-      for (const { duplicate, deliveries } of await post.publishMany(lines.map(messageOf))) {
-        tally[duplicate ? 'duplicates' : 'published']++;
-        if (!duplicate && deliveries.length === 0) tally.unrouted++;
-      }
+      count(tally, await post.publishMany(lines.map(messageOf)));
       next = last + 1;
     }
     return tally;
@@ -92,7 +107,7 @@ export async function publishLines(post: Postrider, file: string, reading: Readi
   const source = await Source.open(file);
   try {
     await checkAll(post, source, reading);
-    return await publishAll(post, source, reading);
+    return await (reading.whenEnded ? publishGroup : publishAll)(post, source, reading);
   } finally {
     await source.close();
   }

@@ -1,4 +1,5 @@
 import { checkFilter } from '../../admin/filter.js';
+import { unknownDelivery } from '../../admin/waiting.js';
 import { parseDeliveryId } from '../../ids.js';
 import type { Deliveries, DeliveryFilter, DeliveryPage, ListOptions, Postrider } from '../../index.js';
 import { addCounts } from '../counts.js';
@@ -6,7 +7,8 @@ import { fitted } from '../writing.js';
 import { type Boundary, withTenant } from './boundary.js';
 
 /** The calls on deliveries that a limited caller has. */
-export interface ConfinedDeliveries extends Pick<Deliveries, 'list' | 'count' | 'reschedule' | 'redrive' | 'discard'> {
+export interface ConfinedDeliveries
+  extends Pick<Deliveries, 'list' | 'wait' | 'count' | 'reschedule' | 'redrive' | 'discard'> {
   cancel(filter: DeliveryFilter): Promise<{ cancelled: number; running: number }>;
 }
 
@@ -56,6 +58,11 @@ export function confinedDeliveries({ deliveries, queues }: Postrider, boundary: 
       let page: DeliveryPage = { items: [], next: undefined };
       for (const one of await narrowed(options)) page = merged([page, await deliveries.list(one)], options);
       return page;
+    },
+    async wait(id, options) {
+      for (const one of await narrowed({ id }))
+        if ((await deliveries.count(one)).count > 0) return deliveries.wait(id, options);
+      throw unknownDelivery(id);
     },
     async count(filter = {}) {
       const counts = await Promise.all((await narrowed(filter)).map((one) => deliveries.count(one)));

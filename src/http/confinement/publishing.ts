@@ -1,12 +1,14 @@
 import { show } from '../../errors.js';
-import type { Message, MessageOptions, Postrider, Published } from '../../index.js';
+import type { Message, MessageOptions, Postrider, Published, PublishManyOptions } from '../../index.js';
 import { Problem } from '../problems.js';
 import { type Boundary, withTenant } from './boundary.js';
+
+type GroupOptions = Pick<PublishManyOptions, 'whenEnded'>;
 
 /** The publishing calls that a limited caller has. */
 export interface ConfinedPublishing {
   publish(topic: string, data: unknown, options: MessageOptions): Promise<Published>;
-  publishMany(messages: Message[]): Promise<Published[]>;
+  publishMany(messages: Message[], options?: GroupOptions): Promise<Published[]>;
 }
 
 /** Gives each message the caller's tenant, and refuses one that would reach or cancel in a queue outside its limit. */
@@ -25,13 +27,15 @@ export function confinedPublishing(post: Postrider, boundary: Boundary): Confine
     );
   }
 
-  async function publishMany(given: Message[]): Promise<Published[]> {
+  async function publishMany(given: Message[], options: GroupOptions = {}): Promise<Published[]> {
     const messages = given.map((message) => withTenant(boundary.tenant, message));
     const routes = new Map(
       messages.map((one) => [JSON.stringify([one.topic, one.tenant, one.queue, one.replace]), one]),
     );
     for (const message of routes.values()) await checkRoute(message);
-    return post.publishMany(messages);
+    const whenEnded = options.whenEnded && withTenant(boundary.tenant, options.whenEnded);
+    if (whenEnded) await checkRoute({ data: null, ...whenEnded });
+    return post.publishMany(messages, { whenEnded });
   }
 
   return {

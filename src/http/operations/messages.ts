@@ -1,11 +1,12 @@
-import { unknownName } from '../../api/check.js';
+import { z } from 'zod';
+import { check, options, unknownName } from '../../api/check.js';
 import type { Message, Published } from '../../index.js';
 import { fromBinaryEvent, fromEvent } from '../cloudevents.js';
 import type { Confined } from '../confinement/index.js';
 import { LIMITS } from '../limits.js';
 import { IDEMPOTENCY_KEY, jsonContent, PROBLEM } from '../openapi.js';
 import { type Call, jsonResponse, type Operation } from '../operation.js';
-import { parseKeepingData, toMessage } from '../parsing.js';
+import { parseGroup, parseKeepingData, toMessage } from '../parsing.js';
 import { Problem } from '../problems.js';
 
 function messagesOf({ request: { headers }, text }: Call<Confined>): Message | Message[] {
@@ -14,8 +15,11 @@ function messagesOf({ request: { headers }, text }: Call<Confined>): Message | M
   if (!structured && headers.has('ce-specversion')) return fromBinaryEvent(headers, mediaType, text);
   const parsed = parseKeepingData(text);
   const read = structured ? fromEvent : toMessage;
-  if (!Array.isArray(parsed)) return read(parsed);
-  if (parsed.length <= LIMITS.batch) return parsed.map(read);
+  return Array.isArray(parsed) ? withinLimit(parsed).map(read) : read(parsed);
+}
+
+function withinLimit(list: unknown[]): unknown[] {
+  if (list.length <= LIMITS.batch) return list;
   throw new Problem('TOO_LARGE', `A list may hold at most ${LIMITS.batch} messages. Send fewer at a time.`);
 }
 
@@ -25,10 +29,15 @@ function publishOne(post: Confined, { topic, data, ...options }: Message, key: s
   return post.publish(topic, data, options);
 }
 
-function publishMany(post: Confined, messages: Message[], key: string | undefined): Promise<Published[]> {
+function publishMany(
+  post: Confined,
+  messages: Message[],
+  key: string | undefined,
+  whenEnded?: Message,
+): Promise<Published[]> {
   if (key === '') throw new Problem('INVALID_OPTION', 'Idempotency-Key must not be empty.');
   if (key !== undefined) for (const [n, one] of messages.entries()) one.idempotencyKey ??= `${key}#${n}`;
-  return post.publishMany(messages);
+  return post.publishMany(messages, { whenEnded });
 }
 
 export const publish: Operation = {
@@ -60,6 +69,32 @@ export const publish: Operation = {
       ? publishMany(call.post, given, key)
       : publishOne(call.post, given, key));
     const repeated = Array.isArray(result) ? result.every(({ duplicate }) => duplicate) : result.duplicate;
+    return jsonResponse(JSON.stringify(result), repeated ? 200 : 201);
+  },
+};
+
+const group = options({ messages: z.array(z.unknown()), whenEnded: z.looseObject({}) });
+
+export const publishGroup: Operation = {
+  id: 'publishGroup',
+  route: 'POST /v1/message-groups',
+  summary: 'Publish a list of messages, and one more when all their deliveries have ended',
+  scope: 'publish',
+  confinable: true,
+  openapi: {
+    parameters: [IDEMPOTENCY_KEY],
+    requestBody: { required: true, content: jsonContent('groupRequest') },
+    responses: {
+      200: { description: 'Nothing new: each was published before.', content: jsonContent('publishedList') },
+      201: { description: 'Stored durably.', content: jsonContent('publishedList') },
+      default: PROBLEM,
+    },
+  },
+  async answer({ post, request, text }: Call<Confined>) {
+    const { messages, whenEnded } = check(group, parseGroup(text), 'The body');
+    const key = request.headers.get('idempotency-key') ?? undefined;
+    const result = await publishMany(post, withinLimit(messages).map(toMessage), key, toMessage(whenEnded));
+    const repeated = result.length > 0 && result.every(({ duplicate }) => duplicate);
     return jsonResponse(JSON.stringify(result), repeated ? 200 : 201);
   },
 };

@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { duration, options } from '../../api/check.js';
 import type { PullOutcome } from '../../index.js';
 import { outcomeShape } from '../../pull/pull.js';
+import { untilAborted } from '../aborting.js';
 import { LIMITS } from '../limits.js';
 import { confinable, jsonResponse, type Operation } from '../operation.js';
 import { Problem } from '../problems.js';
@@ -10,19 +11,6 @@ import { withData } from '../writing.js';
 
 const outcome = z.object(outcomeShape);
 const results = (good: string): z.ZodType => z.object({ results: z.array(z.enum([good, 'cancelled', 'lost'])) });
-
-/** Runs `wait` with a signal that follows the others. `AbortSignal.any` would leak on one that outlives the request. */
-async function untilAborted<T>(signals: AbortSignal[], wait: (signal: AbortSignal) => Promise<T>): Promise<T> {
-  const controller = new AbortController();
-  const abort = (): void => controller.abort();
-  for (const signal of signals) signal.addEventListener('abort', abort);
-  if (signals.some(({ aborted }) => aborted)) abort();
-  try {
-    return await wait(controller.signal);
-  } finally {
-    for (const signal of signals) signal.removeEventListener('abort', abort);
-  }
-}
 
 export const pull: Operation[] = [
   confinable(
