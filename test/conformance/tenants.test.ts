@@ -1,5 +1,5 @@
 import { Throttled } from 'postrider';
-import { webhook } from 'postrider/webhook';
+import { generateSigningSecret, webhook } from 'postrider/webhook';
 import { expect, onTestFinished, test } from 'vitest';
 import { startReceiver } from '../destinations/receiver.js';
 import { startFleet } from '../support/fleet.js';
@@ -91,7 +91,7 @@ eachStore('tenants', (store) => {
           if (++ended > 100 && ended <= 500) time[tenant] += performance.now() - start;
         },
       },
-      { fair: 16, burst: 0 },
+      { fair: 4, burst: 14 },
     );
     await eventually(() => expect(ended).toBeGreaterThan(500));
     // The bounds are wide, since a busy machine delays claims. The scheduler's simulation holds it to the exact share.
@@ -163,7 +163,7 @@ eachStore('Throttled', (store) => {
       if (starts.push(seconds(clock)) === 1) response.writeHead(429, { 'retry-after': '8' });
       response.end();
     });
-    post.work({ mail: webhook({ url }) });
+    post.work({ mail: webhook({ url, signingSecret: generateSigningSecret() }) });
     await post.publish('mail', 'refused', { tenant: 'acme' });
     await clock.advance('1s');
     for (const tenant of ['acme', 'other']) await post.publish('mail', 0, { tenant });

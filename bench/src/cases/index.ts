@@ -1,3 +1,4 @@
+import { applicationCases } from './applications.js';
 import type { Cases } from './case.js';
 import { destinationCases } from './destinations.js';
 import { drainingCases } from './draining.js';
@@ -15,6 +16,7 @@ export const groups: Record<string, Cases> = {
   width: { ...widthCases, ...operatingCases },
   destinations: destinationCases,
   server: serverCases,
+  applications: applicationCases,
 };
 
 export const cases: Cases = Object.assign({}, ...Object.values(groups));
