@@ -28,6 +28,11 @@ const MOST_STATEMENTS = 100;
 /** While a queue has a backlog, a tenant that another process publishes for waits this long at most to be noticed. */
 const FRESH_FOR = 10;
 
+/** A closure made inside `round` would keep that round's payloads in memory until its deliveries were settled. */
+function releaser(lanes: PulledQueue, slot: Taken['rows'][number][1]): () => void {
+  return () => slot && lanes.release(slot);
+}
+
 /** Finds and claims deliveries for consumers, and does the upkeep that a worker would. */
 export class PullClaimer {
   readonly #engine: Engine;
@@ -53,7 +58,7 @@ export class PullClaimer {
     const take = ({ rows, retryIn }: Taken): void => {
       round.retryIn = Math.min(round.retryIn, retryIn);
       for (const [row, slot] of rows) {
-        this.#outstanding.add(row, lease, () => slot && lanes.release(slot));
+        this.#outstanding.add(row, lease, releaser(lanes, slot));
         round.rows.push(row);
         count += Number(slot !== undefined);
         bytes += row.json.length;
