@@ -47,16 +47,13 @@ export function readOptions(name: string, text: string): ReadOptions {
   return { ...read, rules: check(queueOptions, Object.fromEntries(readable), `Queue "${name}"`) };
 }
 
-/** Puts back what a newer release had stored, so that a change by this one leaves it as it was. */
+/** Puts back what a newer release had stored, unless the change has removed the option that held it. */
 export function withUnknown<T extends object>(options: T, unknown: ReadOptions['unknown']): T {
   if (unknown.length === 0) return options;
   const whole: Tree = JSON.parse(JSON.stringify(options));
   for (const [path, name, value] of unknown) {
-    const holder = path.reduce<Tree>(
-      (node, step) => Object.assign(node, { [step]: node[step] ?? {} })[step] as Tree,
-      whole,
-    );
-    holder[name] = value;
+    const holder = path.reduce<unknown>((node, step) => (node as Tree | undefined)?.[step], whole);
+    if (Object(holder) === holder) (holder as Tree)[name] = value;
   }
   return whole as T;
 }

@@ -92,8 +92,11 @@ describe.concurrent('damaged rows', () => {
       await sql(database, `update $queues set options = '{' where name = 'odd'`);
       await sql(database, `update $queues set options = '{"subscribe":"newer","novelty":1}' where name = 'newer'`);
       const { post } = await scene.open(database);
-      await post.publish('job', 1);
-      expect(await post.runDue({ '*'() {} })).toBe(1);
+      await post.publishMany(['job', 'odd', 'newer'].map((topic) => ({ topic, data: 1 })));
+      const got = [];
+      await post.runDue({ '*': ({ queue }) => got.push(queue) });
+      expect(got.sort()).toEqual(['jobs', 'newer']);
+      expect(await post.statistics.unrouted()).toEqual([{ topic: 'odd', count: 1 }]);
     });
   });
 
