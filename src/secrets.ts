@@ -10,7 +10,7 @@ const TAG = 16;
 export class Vault {
   readonly #keys: Map<string, Buffer>;
 
-  readonly #digestKey: Buffer | string;
+  readonly #digestKeys: (Buffer | string)[];
   readonly #mayStorePlain: boolean;
 
   /** The first key encrypts, and all decrypt. */
@@ -21,7 +21,7 @@ export class Vault {
     this.#keys = new Map(
       secretKeys.map((key) => [derive(key, 'id', 6).toString('hex'), derive(key, 'aes-256-gcm', 32)]),
     );
-    this.#digestKey = secretKeys[0] ? derive(secretKeys[0], 'fingerprint', 32) : '';
+    this.#digestKeys = [...secretKeys.map((key) => derive(key, 'fingerprint', 32)), ''];
   }
 
   /** Refuses to go on if a secret would be stored in plain where erasing it would not be enough. `what` has the secret. */
@@ -46,9 +46,12 @@ export class Vault {
     return this.#keys.has(keyId);
   }
 
-  /** Tells whether two values are equal, without letting a reader of the database test guesses at them. */
-  fingerprint(value: object): string {
-    return createHmac('sha256', this.#digestKey).update(JSON.stringify(value)).digest('hex');
+  /**
+   * Tell whether two values are equal, without letting a reader of the database test guesses at them. The first is the
+   * one to store. The rest are what it was under each other key, and with none.
+   */
+  fingerprints(value: object): string[] {
+    return this.#digestKeys.map((key) => createHmac('sha256', key).update(JSON.stringify(value)).digest('hex'));
   }
 
   seal(value: object): string {

@@ -1,5 +1,6 @@
 import { createHash, randomUUID } from 'node:crypto';
 import type { Engine } from '../engine.js';
+import type { QueueOptions } from '../queues/options.js';
 import type { Queue } from '../queues/queue.js';
 import { REPORT_EVERY } from '../store/reports.js';
 import { clearTimeout, setTimeout } from '../timers.js';
@@ -31,13 +32,13 @@ function canonical(value: unknown): string {
   });
 }
 
-function fingerprintsOf({ declared, vault, keep }: Engine): Map<string, string> {
-  return new Map(
-    Array.from(declared, ([name, { settings, ...options }]) => {
-      const text = canonical([name, options, keep, settings && vault.fingerprint(JSON.parse(canonical(settings)))]);
-      return [name, createHash('sha256').update(text).digest('base64url').slice(0, 12)];
-    }),
-  );
+/** A declaration's fingerprint, and after it those that it had under other keys. */
+function fingerprintsOf({ declared, vault, keep }: Engine, name: string): string[] {
+  const { settings, ...options } = declared.get(name)!;
+  return (settings ? vault.fingerprints(JSON.parse(canonical(settings))) : [undefined]).map((ofSettings) => {
+    const text = canonical([name, options, keep, ofSettings]);
+    return createHash('sha256').update(text).digest('base64url').slice(0, 12);
+  });
 }
 
 /** The queues that code once declared, and that neither a live process nor the last one to start declares. */
@@ -63,7 +64,9 @@ export class Declarations {
 
   constructor(engine: Engine) {
     this.#engine = engine;
-    this.#fingerprints = fingerprintsOf(engine);
+    this.#fingerprints = new Map(
+      Array.from(engine.declared.keys(), (name) => [name, fingerprintsOf(engine, name)[0]!]),
+    );
   }
 
   async start(): Promise<void> {
@@ -126,7 +129,7 @@ export class Declarations {
   }
 
   #plan(name: string, own: string, live: Set<string>, starting: boolean): Redefinition | undefined {
-    const { catalog, declared, log } = this.#engine;
+    const { catalog, log } = this.#engine;
     const queue = catalog.live(name);
     // A queue that an operator has removed comes back only when code that declares it starts.
     if (!queue && !starting) return undefined;
@@ -138,8 +141,17 @@ export class Declarations {
       return undefined;
     }
     if (lineage?.applied !== own || queue?.fault !== undefined)
-      return { name, options: declared.get(name)!, declarations: JSON.stringify({ known, applied: own }) };
+      return { name, options: this.#optionsFor(name, queue), declarations: JSON.stringify({ known, applied: own }) };
     // An older process may be about to take over, not having seen this one. Any write makes it think again.
     return starting && known.some((older) => older !== own && live.has(older)) ? { name } : undefined;
+  }
+
+  /** A change of key is no change of declaration, so it encrypts the stored settings again and undoes no operator's work. */
+  #optionsFor(name: string, queue: Queue | undefined): QueueOptions {
+    const { declared, vault } = this.#engine;
+    const applied = queue?.fault === undefined && lineageOf(queue)?.applied;
+    const sealed = applied && fingerprintsOf(this.#engine, name).includes(applied) && queue!.stored.settings;
+    const settings = sealed && vault.open<NonNullable<QueueOptions['settings']>>(sealed);
+    return settings ? { ...queue!.options, settings } : declared.get(name)!;
   }
 }
