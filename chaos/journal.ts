@@ -5,6 +5,15 @@ import type { QueueName, Script } from './workload.js';
 export type Answer = 'committed' | 'rolled back' | 'unknown';
 export type Outcome = 'succeeded' | 'failed' | 'gave up';
 
+/** What a handler was given beside the message. */
+export interface Given {
+  secret?: 'own' | 'other';
+  /** The refs of all the members of its digest. */
+  digest?: string[];
+  /** The counts in an announcement's headers. */
+  ended?: Record<'delivered' | 'dead' | 'expired' | 'cancelled', number>;
+}
+
 export type Entry =
   /** The process has opened Postrider. */
   | { is: 'ready' }
@@ -12,7 +21,7 @@ export type Entry =
   | { is: 'intent'; batch: string; joined: boolean; scripts: Script[] }
   | { is: 'answer'; batch: string; answer: Answer; error?: string }
   /** `call` numbers the handler calls of one process. */
-  | { is: 'start'; call: number; id: string; queue: QueueName; ref: string; attempt: number; secret?: 'own' | 'other' }
+  | ({ is: 'start'; call: number; id: string; queue: QueueName; ref: string; attempt: number } & Given)
   | { is: 'end'; call: number; outcome: Outcome }
   /** Postrider has said that an attempt's outcome is stored. */
   | { is: 'stored'; id: string }

@@ -26,15 +26,18 @@ function describe(verdict: Verdict): string[] {
   const { batches, deliveries, faults, duplicates, convicts, violations } = verdict;
   const messages = (wanted: (batch: (typeof batches)[number]) => boolean) =>
     count(batches.filter(wanted).reduce((sum, { scripts }) => sum + scripts.length, 0));
+  const inQueue = (name: string) =>
+    count(deliveries.filter(({ batch, queue }) => batch.committed && queue === name).length);
   return [
     `Messages committed: ${messages(({ committed }) => committed)}`,
     `Messages not committed: ${messages(({ committed }) => !committed)}`,
     `Messages whose publisher never learnt which: ${messages(({ answer }) => answer === 'unknown')}`,
     `Deliveries: ${count(deliveries.filter(({ batch }) => batch.committed).length)}`,
+    `Of those, in digests: ${inQueue('digests')}; debounced: ${inQueue('index')}; announcing groups: ${inQueue('endings')}`,
     `Faults: ${tally(faults.map(({ kind }) => kind))}`,
     `Duplicates: ${tally(duplicates.map(({ cause }) => cause?.kind ?? 'unexplained'))}`,
     `Duplicates of an attempt that had finished: ${count(duplicates.filter(({ earlier }) => isFinal(earlier)).length)}`,
-    `Kept as dead, after faults cut five attempts in a row: ${count(convicts.size)}`,
+    `Kept as dead, after losing five leases in a row: ${count(convicts.size)}`,
     ...Object.entries(recoveries(verdict))
       .filter(([, all]) => all.length > 0)
       .map(

@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Message } from 'postrider';
+import type { Message, Transaction } from 'postrider';
 import type { Answer } from '../journal.js';
 import { Random } from '../random.js';
-import { compose, type Script, secretOf } from '../workload.js';
+import { announcementOf, compose, isAnnouncement, type Script, secretOf } from '../workload.js';
 import { connect } from './business.js';
 import { hasCode, open, orders, record } from './process.js';
 
@@ -21,18 +21,27 @@ function messageOf(script: Script): Message {
   return { topic, data: script, tenant, key, delay, ...(topic === 'code/sent' && { secret: { code: secretOf(ref) } }) };
 }
 
+/** An announcement among the scripts goes as the `whenEnded` of the others. */
+function send(scripts: Script[], { tx, idempotent }: { tx?: Transaction; idempotent?: boolean } = {}): unknown {
+  const announcement = scripts.find(isAnnouncement);
+  const messages = scripts
+    .filter((script) => script !== announcement)
+    .map((script) => ({ ...messageOf(script), idempotencyKey: idempotent ? script.ref : undefined }));
+  const whenEnded = announcement && { topic: announcement.topic, tenant: announcement.tenant, data: announcement };
+  return post.publishMany(messages, { tx, whenEnded });
+}
+
 async function inTransaction(ref: string, scripts: Script[], random: Random): Promise<Answer> {
   const ending = random.percent(15) ? 'rollback' : 'commit';
   const linger = random.percent(5) ? random.between(10, 500) : 0;
-  const messages = scripts.map(messageOf);
-  await transact({ table: 'orders', ref, join: (tx) => post.publishMany(messages, { tx }), ending, linger });
+  await transact({ table: 'orders', ref, join: (tx) => send(scripts, { tx }), ending, linger });
   return ending === 'commit' ? 'committed' : 'rolled back';
 }
 
 /** Takes Postrider at its word when it says that nothing was written. */
 async function once(scripts: Script[]): Promise<Answer> {
   try {
-    await post.publishMany(scripts.map(messageOf));
+    await send(scripts);
     return 'committed';
   } catch (error) {
     if (hasCode(error, 'DATABASE_UNAVAILABLE')) return 'rolled back';
@@ -44,7 +53,7 @@ async function once(scripts: Script[]): Promise<Answer> {
 async function insistently(scripts: Script[]): Promise<Answer> {
   for (; ; await sleep(100)) {
     try {
-      await post.publishMany(scripts.map((script) => ({ ...messageOf(script), idempotencyKey: script.ref })));
+      await send(scripts, { idempotent: true });
       return 'committed';
     } catch (error) {
       if (process.stdin.closed || !hasCode(error, 'DATABASE_UNAVAILABLE', 'OUTCOME_UNKNOWN')) throw error;
@@ -54,11 +63,12 @@ async function insistently(scripts: Script[]): Promise<Answer> {
 
 async function publish(batch: string, size: number, random: Random): Promise<void> {
   const scripts = Array.from({ length: size }, (_, n) => compose(`${batch}.${n}`, random));
+  if (random.percent(25)) scripts.push(announcementOf(batch));
   const joined = random.percent(70);
   record({ is: 'intent', batch, joined, scripts });
   try {
-    const send = joined ? () => inTransaction(batch, scripts, random) : random.pick([once, insistently]);
-    record({ is: 'answer', batch, answer: await send(scripts) });
+    const way = joined ? () => inTransaction(batch, scripts, random) : random.pick([once, insistently]);
+    record({ is: 'answer', batch, answer: await way(scripts) });
   } catch (error) {
     record({ is: 'answer', batch, answer: 'unknown', error: String(error) });
     await sleep(200);

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { type Delivery, GiveUp } from 'postrider';
-import { type QueueName, queues, type Script, secretOf } from '../workload.js';
+import { batch, type Delivery, GiveUp } from 'postrider';
+import type { Given } from '../journal.js';
+import { DIGEST, isAnnouncement, type QueueName, queues, type Script, secretOf } from '../workload.js';
 import { connect } from './business.js';
 import { dismissed, open, orders, record } from './process.js';
 
@@ -19,13 +20,24 @@ async function act({ queue, attempt, secret, complete }: Delivery, script: Scrip
   if (script.hopeless) throw new GiveUp(`Refused: ${secret?.code}`);
 }
 
-async function handle(delivery: Delivery): Promise<void> {
+function countsIn({ headers }: Delivery): Given['ended'] {
+  const count = (state: string): number => Number(headers[`postrider-${state}`]);
+  return {
+    delivered: count('delivered'),
+    dead: count('dead'),
+    expired: count('expired'),
+    cancelled: count('cancelled'),
+  };
+}
+
+async function handle(delivery: Delivery, digest?: string[]): Promise<void> {
   const { id, attempt } = delivery;
   const script = delivery.data as Script;
   const { ref } = script;
   const call = ++calls;
   const secret = delivery.secret && (delivery.secret.code === secretOf(ref) ? 'own' : 'other');
-  record({ is: 'start', call, id, queue: delivery.queue as QueueName, ref, attempt, secret });
+  const ended = isAnnouncement(script) ? countsIn(delivery) : undefined;
+  record({ is: 'start', call, id, queue: delivery.queue as QueueName, ref, attempt, secret, digest, ended });
   try {
     await act(delivery, script);
     record({ is: 'end', call, outcome: 'succeeded' });
@@ -34,6 +46,11 @@ async function handle(delivery: Delivery): Promise<void> {
     throw error;
   }
 }
+
+const digests = batch({ size: DIGEST.size }, (members) => {
+  const refs = members.map(({ data }) => (data as Script).ref);
+  return Promise.allSettled(members.map((member) => handle(member, refs)));
+});
 
 /** RSS is read every second. A collection is forced only once a minute, so as to disturb it little. */
 function watchMemory(collect: () => void): void {
@@ -49,7 +66,7 @@ function watchMemory(collect: () => void): void {
 if (globalThis.gc) watchMemory(globalThis.gc);
 for (const event of ['delivered', 'failed'] as const) post.on(event, ({ id }) => record({ is: 'stored', id }));
 post.on('dead', ({ id }) => record({ is: 'dead', id }));
-post.work(Object.fromEntries(Object.keys(queues).map((name) => [name, handle])));
+post.work({ '*': (delivery) => handle(delivery), digests });
 
 await dismissed;
 await post.close();

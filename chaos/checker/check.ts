@@ -1,6 +1,8 @@
 import type { Evidence } from '../evidence.js';
 import { REMINDER_DELAY, RETRY_DELAY } from '../workload.js';
 import { type Duplicate, duplicatesOf } from './duplicates.js';
+import { wrongDebouncing, wrongDigests } from './gathering.js';
+import { wrongAnnouncements } from './groups.js';
 import { type Delivery, groupBy, type History, historyOf, isFinal, isRetry } from './history.js';
 import { disorder } from './order.js';
 import { convicted } from './suspects.js';
@@ -20,6 +22,8 @@ const PROPERTIES = {
     }
     for (const delivery of deliveries) {
       const { name, batch, queue, script, attempts } = delivery;
+      // Debouncing drops messages by design, and has a property of its own.
+      if (queue === 'index') continue;
       // A worker can die between committing its effect and logging that it has.
       const done = attempts.some(isFinal) || (queue === 'ledger' && paid.has(script.ref));
       if (batch.committed && !done && !convicts.has(delivery))
@@ -66,6 +70,12 @@ const PROPERTIES = {
   },
 
   'each key keeps its order': ({ deliveries, faults }: Case) => disorder(deliveries, faults),
+
+  'no message is in two digests': ({ deliveries }: Case) => wrongDigests(deliveries),
+
+  'the latest of each key is delivered': ({ deliveries, convicts }: Case) => wrongDebouncing(deliveries, convicts),
+
+  'each group is announced exactly once': ({ deliveries, convicts }: Case) => wrongAnnouncements(deliveries, convicts),
 
   *'no secret is left or misplaced'({ deliveries, leaks }: Case) {
     for (const place of leaks) yield `${place} holds a secret`;

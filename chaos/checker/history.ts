@@ -1,5 +1,5 @@
 import type { Evidence, Fault } from '../evidence.js';
-import type { Answer, Line, Outcome } from '../journal.js';
+import type { Answer, Given, Line, Outcome } from '../journal.js';
 import { type QueueName, routes, type Script } from '../workload.js';
 
 /** One call of `publishMany`. */
@@ -15,11 +15,10 @@ export interface Batch {
 }
 
 /** One call of a handler. */
-export interface Attempt {
+export interface Attempt extends Given {
   worker: string;
   id: string;
   number: number;
-  secret: 'own' | 'other' | undefined;
   start: number;
   /** Infinite if they never came. */
   end: number;
@@ -101,9 +100,9 @@ function* attemptsIn(worker: string, lines: Line[], pauses: Fault[]): Generator<
   let previous = 0;
   for (const line of lines) {
     if (line.is === 'start') {
-      const { id, attempt: number, secret, at: start } = line;
+      const { id, attempt: number, secret, digest, ended, at: start } = line;
       const frozenBy = pauses.find(({ until }) => previous < until && until <= start);
-      const attempt = { worker, id, number, secret, start, end: NEVER, storedAt: NEVER, frozenBy };
+      const attempt = { worker, id, number, secret, digest, ended, start, end: NEVER, storedAt: NEVER, frozenBy };
       byCall.set(line.call, attempt);
       byId.set(id, attempt);
       yield [`${line.ref} in ${line.queue}`, attempt];
@@ -123,6 +122,12 @@ export const isFinal = ({ outcome }: Attempt): boolean => outcome === 'succeeded
 /** Whether `later` is the retry that the failure of `earlier` calls for. */
 export const isRetry = (earlier: Attempt, later: Attempt): boolean =>
   earlier.outcome === 'failed' && later.number === earlier.number + 1;
+
+/** A queue's deliveries, by tenant and key. */
+export function byKey(deliveries: Delivery[], wanted: QueueName): Iterable<Delivery[]> {
+  const inQueue = deliveries.filter(({ queue }) => queue === wanted);
+  return groupBy(inQueue, ({ script }) => `${script.tenant} ${script.key}`).values();
+}
 
 export function groupBy<T, K>(items: Iterable<T>, keyOf: (item: T) => K): Map<K, T[]> {
   const groups = new Map<K, T[]>();

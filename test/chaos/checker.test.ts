@@ -9,6 +9,9 @@ const ROLLED_BACK = 'nothing comes from a rolled-back transaction';
 const ON_TIME = 'nothing is early';
 const ONCE = 'effects happen exactly once';
 const IN_ORDER = 'each key keeps its order';
+const ONE_DIGEST = 'no message is in two digests';
+const LATEST = 'the latest of each key is delivered';
+const ANNOUNCED = 'each group is announced exactly once';
 const SECRET = 'no secret is left or misplaced';
 
 const published = (script = {}, options = {}) => new Specimen().publish(0, [{ ref: 'a', ...script }], options);
@@ -57,6 +60,75 @@ judges('suspects', [
   ['one that is gone after five kills', cutShort(5), DELIVERED],
   ['one that is dead after four kills', cutShort(4).bury(100_000, 'a'), DELIVERED],
   ['one that is dead though its last attempt met no fault', cutShort(5, 4).bury(100_000, 'a'), DELIVERED],
+  ['one that lost a lease before it ever started', cutShort(4).strike('kill', 'w9', 1).bury(100_000, 'a')],
+  ['one whose last trial was on a new worker', cutShort(5).ready(70_000, 'w7').bury(100_000, 'a'), DELIVERED],
+]);
+
+/** Publishes a message of one key for each letter. `digest` then runs some of them together. */
+function comments(refs, other = {}) {
+  const specimen = new Specimen().publish(
+    0,
+    [...refs].map((ref) => ({ ref, topic: 'comment/added', key: other[ref] ?? 'k' })),
+  );
+  return Object.assign(specimen, {
+    digest(at, members, options = {}) {
+      for (const ref of members) specimen.handle(at, ref, { queue: 'digests', digest: [...members], ...options[ref] });
+      return this;
+    },
+  });
+}
+const [FAILS, AGAIN] = [{ a: { outcome: 'failed' } }, { a: { attempt: 2 } }];
+
+judges('digests', [
+  ['a full one, and one that is due', comments('abcde').digest(10, 'abcd').digest(1000, 'e')],
+  ['a retry of a part', comments('ab').digest(1000, 'ab', FAILS).digest(2000, 'a', AGAIN)],
+  ['a message in two', comments('abc').digest(1000, 'ab', FAILS).digest(2000, 'ac', AGAIN), ONE_DIGEST],
+  ['a message in none', comments('ab').digest(1000, 'a'), DELIVERED],
+  ['one of two keys', comments('ab', { b: 'l' }).digest(1000, 'ab'), ONE_DIGEST],
+  ['one that is too large', comments('abcde').digest(1000, 'abcde'), ONE_DIGEST],
+  ['one that is early', comments('ab').digest(999, 'ab'), ONE_DIGEST],
+  ['two of a key at once', comments('ab').digest(1000, 'a').digest(1005, 'b'), IN_ORDER],
+]);
+
+const edit = (ref) => [{ ref, topic: 'page/edited', key: 'k' }];
+const edits = (second = 100) => new Specimen().publish(0, edit('a')).publish(second, edit('b'));
+const index = { queue: 'index' };
+
+judges('debouncing', [
+  ['only the latest', edits().handle(500, 'b', index)],
+  [
+    'a failure that gave way',
+    edits(450)
+      .handle(400, 'a', { ...index, outcome: 'failed' })
+      .handle(900, 'b', index),
+  ],
+  ['the earlier of two that raced', edits(2).handle(500, 'a', index)],
+  ['only the earlier', edits().handle(500, 'a', index), LATEST],
+  ['neither', edits(), LATEST],
+  ['one that is early', edits().handle(499, 'b', index), LATEST],
+  ['the earlier after the latest', edits().handle(500, 'b', index).handle(600, 'a', index), IN_ORDER],
+]);
+
+const group = () => new Specimen().publish(0, [{ ref: 'a' }, { ref: 'end', topic: 'batch/ended' }]).handle(100, 'a');
+const ending = (counts = {}) => ({
+  queue: 'endings',
+  ended: { delivered: 1, dead: 0, expired: 0, cancelled: 0, ...counts },
+});
+
+judges('groups', [
+  ['one announcement', group().handle(200, 'end', ending())],
+  ['none', group(), DELIVERED, ANNOUNCED],
+  [
+    'two',
+    group()
+      .handle(200, 'end', ending())
+      .handle(300, 'end', { ...ending(), id: 'other' }),
+    EXPLAINED,
+    ANNOUNCED,
+  ],
+  ['one that is early', group().handle(105, 'end', ending()), ANNOUNCED],
+  ['one that counts twice', group().handle(200, 'end', ending({ dead: 1 })), ANNOUNCED],
+  ['one with the wrong state', group().handle(200, 'end', ending({ delivered: 0, cancelled: 1 })), ANNOUNCED],
 ]);
 
 judges('rollbacks', [

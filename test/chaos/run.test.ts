@@ -19,6 +19,8 @@ describe.concurrent('a short chaos run', { timeout: 240_000 }, () => {
       const certain = DECKS[store].filter((kind) => kind !== 'lost reply');
       expect(evidence.faults.map(({ kind }) => kind)).toEqual(expect.arrayContaining(certain));
       expect(verdict.deliveries.filter(({ attempts }) => attempts.length > 0).length).toBeGreaterThan(50);
+      const ran = verdict.deliveries.filter(({ attempts }) => attempts.length > 0).map(({ queue }) => queue);
+      expect([...new Set(ran)]).toEqual(expect.arrayContaining(['digests', 'index', 'endings']));
       expect(verdict.batches.map(({ answer }) => answer)).toContain('rolled back');
 
       // The same evidence fails once it is tampered with.

@@ -22,12 +22,26 @@ export class Specimen implements Evidence {
 
   /** One call of a handler. An `outcome` of null never ends, and `stored: false` is never stored. */
   handle(at, ref, options = {}) {
-    const { queue = 'mail', worker = 'w1', attempt = 1, takes = 10, outcome = 'succeeded', secret } = options;
+    const {
+      queue = 'mail',
+      worker = 'w1',
+      attempt = 1,
+      takes = 10,
+      outcome = 'succeeded',
+      secret,
+      digest,
+      ended,
+    } = options;
     const { id = `${ref}-${queue}`, stored = outcome !== null } = options;
     const call = ++this.#calls;
-    this.#write(worker, { at, is: 'start', call, id, queue, ref, attempt, secret });
+    this.#write(worker, { at, is: 'start', call, id, queue, ref, attempt, secret, digest, ended });
     if (outcome) this.#write(worker, { at: at + takes, is: 'end', call, outcome });
     if (stored) this.#write(worker, { at: at + takes + 5, is: 'stored', id });
+    return this;
+  }
+
+  ready(at, worker) {
+    this.#write(worker, { at, is: 'ready' });
     return this;
   }
 
