@@ -93,7 +93,7 @@ export class PostgresAdmin implements AdminStore {
     // A delivery that has not started gives up its key, since it may no longer be the first that is due.
     return this.#change(
       `with locked as (
-         select d.message_id, d.queue_id, d.holds_key or d.digest_id is not null as moves_key,
+         select d.message_id, d.queue_id, d.holds_key and not d.has_started or d.digest_id is not null as moves_key,
            coalesce((input->>'at')::bigint, ${NOW} + (input->'wait')::bigint) as due_at
          from ${INPUT}, ${matching(s, 'deliveries', filter)} and d.claim_token is null order by 1, 2 for update of d
        ), changed as (
