@@ -5,12 +5,14 @@ let latest = { time: 0, text: '0' };
 
 /**
  * Names a delivery to the outside world, alike on every attempt. Receivers drop what they have seen before, and
- * delivery ids start again in every database, so the time of publishing is part of it.
+ * delivery ids start again in every database, so the time of publishing is part of it. So is a digest's size, since a
+ * digest that has gained members is news.
  */
-export function outsideId(delivery: Pick<Delivery, 'id' | 'publishedAt'>): string {
+export function outsideId(delivery: Pick<Delivery, 'id' | 'publishedAt'> & Partial<Pick<Delivery, 'digest'>>): string {
   const time = delivery.publishedAt.getTime();
   if (latest.time !== time) latest = { time, text: time.toString(36) };
-  return `${delivery.id.replace(/[^\w-]/g, '-')}_${latest.text}`;
+  const id = `${delivery.id.replace(/[^\w-]/g, '-')}_${latest.text}`;
+  return delivery.digest ? `${id}-${delivery.digest.length}` : id;
 }
 
 /** Removes credentials from a server's reply, which may echo them. */

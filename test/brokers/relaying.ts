@@ -47,6 +47,15 @@ export function relaying(broker: Broker): void {
       expect(JSON.stringify(traffic)).not.toContain('canary');
     });
 
+    it('sends each member of a digest as a message, though the digest is larger than a batch', async () => {
+      const channel = await broker.channel();
+      const to = await receiver(store, broker, channel, 'to');
+      const options = { relay: { batch: 2 }, out: { digest: { wait: '10ms' } } };
+      const { post } = await sender(store, broker, channel, 'from', options);
+      await post.publishMany([0, 1, 2].map((data) => ({ topic: 'a', data, key: 'k' })));
+      expect((await settled(to.post, { queue: 'in' }, 3)).map(({ data }) => data).sort()).toEqual([0, 1, 2]);
+    });
+
     it('subscribes by topic patterns', async () => {
       const channel = await broker.channel();
       const to = await receiver(store, broker, channel, 'choosy', { source: { subscribe: 'v1.0/*/>' } });

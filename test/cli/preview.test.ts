@@ -16,6 +16,10 @@ queues:
       subject: Welcome {{ data.id }}
       templates: mail
       html: welcome.html
+  comments:
+    subscribe: comment/added
+    digest: { wait: 10m }
+    email: { from: shop@example.com, to: ann@example.com, text: "{{ items | join }}, last {{ data }}" }
 `;
 
 /** Gives what runs the command from another folder than the configuration's. */
@@ -51,6 +55,15 @@ test('preview renders a stored message without its secret, and leaves it waiting
   expect(JSON.parse(stdout)).toMatchObject({ from: 'north@example.com', html: '<p>\t1 [secret.link]</p>\n' });
   expect((await post.deliveries.list()).items).toMatchObject([{ state: 'waiting', attempts: 0 }]);
   await post.close();
+});
+
+test('preview renders a list as a digest', async () => {
+  const { preview } = project();
+  const digest = (json) => preview(['comments', json, '--items', '--part', 'text']);
+  expect(await Promise.all([digest('[9007199254740993, 2]'), digest('{}')])).toMatchObject([
+    { stdout: expect.stringContaining('9007199254740993 2, last 2') },
+    { code: 2, stderr: expect.stringContaining('a list') },
+  ]);
 });
 
 test('preview names what is wrong', async () => {

@@ -3,8 +3,9 @@ import { text as streamText } from 'node:stream/consumers';
 import { z } from 'zod';
 import { unknownName } from '../../api/check.js';
 import type { Delivery } from '../../api/delivery.js';
+import { withExactNumbers } from '../../destinations/email/exact-numbers.js';
 import { describe } from '../../policy/text.js';
-import { Mailbox, type ReceivedMail, runHandler } from '../../testing/index.js';
+import { Mailbox, type ReceivedMail, runHandler, testDelivery } from '../../testing/index.js';
 import { type Flags, withPostrider } from '../config/connection.js';
 import { configuredEmail, emailSection } from '../config/destinations.js';
 import { loadEnvFile } from '../config/env.js';
@@ -20,12 +21,14 @@ interface PreviewFlags extends Flags {
   topic?: string;
   tenant?: string;
   key?: string;
+  items?: boolean;
   header?: string[];
   secret?: string[];
   part?: 'text' | 'html' | 'raw';
 }
 
-type Sample = Pick<Delivery, 'data' | 'json'> & Partial<Pick<Delivery, 'id' | 'topic' | 'tenant' | 'key' | 'headers'>>;
+type Sample = Pick<Delivery, 'data' | 'json'> &
+  Partial<Pick<Delivery, 'id' | 'topic' | 'tenant' | 'key' | 'headers' | 'digest'>>;
 
 /** The queue's e-mail options without its server, whose variables need not be set where templates are written. */
 function optionsOf(file: ConfigFile, queue: string): z.input<typeof emailSection> {
@@ -47,6 +50,16 @@ async function givenSample(json: string | undefined, path: string | undefined): 
   } catch (error) {
     throw new Failure(`Cannot read the sample data as JSON: ${describe(error)}`, MISUSED);
   }
+}
+
+/** Reads a sample as the list of a digest's members. */
+function asDigest(sample: Sample): Sample {
+  const list = withExactNumbers(sample.data, sample.json);
+  if (!Array.isArray(list) || list.length === 0)
+    throw new Failure("With --items, the sample is a list of each message's data, such as [{}, {}].", MISUSED);
+  const digest = list.map((data) => testDelivery({ data }));
+  const { data, json } = digest.at(-1)!;
+  return { ...sample, data, json, digest };
 }
 
 function storedSample(queue: string, messageId: string, flags: Flags): Promise<Sample> {
@@ -124,9 +137,10 @@ export async function preview(queue: string, json: string | undefined, flags: Pr
   loadEnvFile(dirname(file.name), file.text);
   const smtp = new Mailbox();
   const handler = configuredEmail({ ...optionsOf(file, queue), smtp }, { file });
-  const sample = await (flags.messageId === undefined
+  const given = await (flags.messageId === undefined
     ? givenSample(json, flags.file)
     : storedSample(queue, flags.messageId, flags));
+  const sample = flags.items ? asDigest(given) : given;
   const { topic = sample.topic ?? 'preview', tenant = sample.tenant, key = sample.key } = flags;
   const headers = { ...sample.headers, ...pairs('--header', flags.header) };
   const secret = withPlaceholders(pairs('--secret', flags.secret));

@@ -7,7 +7,7 @@ import { contentShape, type Mail } from './mail.js';
 import { type Smtp, smtp } from './smtp.js';
 import { Suppressions } from './suppressions.js';
 
-/** A mail whose strings are Liquid templates over `data`, `secret`, `tenant`, `key`, `topic`, `headers` and `id`. */
+/** A mail whose strings are Liquid templates over `data`, `items`, `secret`, `tenant`, `key`, `topic`, `headers` and `id`. */
 export interface MailTemplates extends Omit<Mail, 'from' | 'returnPath' | 'to' | 'cc' | 'bcc' | 'replyTo'> {
   /** A folder of Liquid files, which `text`, `html`, `layout`, `render` and `include` can name. */
   templates?: string | undefined;

@@ -12,7 +12,8 @@ import type { Mail } from './mail.js';
 import type { MailTemplates } from './options.js';
 import { byEveryName, readTemplateFiles } from './template-files.js';
 
-const VARIABLES = ['data', 'secret', 'tenant', 'key', 'topic', 'headers', 'id'] as const;
+const FIELDS = ['secret', 'tenant', 'key', 'topic', 'headers', 'id'] as const;
+const VARIABLES = ['data', 'items', ...FIELDS];
 const PATH = /^(\.{0,2}\/|~\/|\.{1,2}\\|[a-z]:\\|file:)[^\n<>]*$/i;
 const FILE_NAME = /^[\w./\\-]+\.(liquid|html?|txt|md|mjml|hbs|handlebars|ejs|njk|pug)$/i;
 
@@ -50,7 +51,7 @@ class Compiler {
     if (!hasLiquid(source)) return () => source;
     const template = atStart(field, () => {
       const parsed = liquid.parse(source, file);
-      const stranger = liquid.globalVariablesSync(parsed).find((name) => !VARIABLES.some((known) => known === name));
+      const stranger = liquid.globalVariablesSync(parsed).find((name) => !VARIABLES.includes(name));
       if (stranger === undefined) return parsed;
       throw new Error(`${unknownName('variable', stranger, VARIABLES)} The payload's fields are under "data".`);
     });
@@ -134,8 +135,9 @@ export function compileMail(templates: MailTemplates): (delivery: Delivery) => M
 
   return (delivery) => {
     const scope: Record<string, unknown> = {};
-    for (const name of VARIABLES) scope[name] = delivery[name];
+    for (const name of FIELDS) scope[name] = delivery[name];
     scope.data = withExactNumbers(delivery.data, delivery.json);
+    scope.items = delivery.digest?.map(({ data, json }) => withExactNumbers(data, json)) ?? [scope.data];
     return {
       from: from(scope),
       returnPath: returnPath(scope),

@@ -17,8 +17,8 @@ const MOST_HEADER_BYTES = 256 * 1024;
 /** The start of the latest body. Formatting a time is slow, and messages published together share theirs. */
 let latest = { topic: '', time: 0, start: '' };
 
-/** The stored JSON goes in untouched, so every attempt sends the same bytes and no number loses digits. */
-function bodyOf({ topic, json }: Delivery, publishedAt: Date): string {
+/** An event without its closing brace. The stored JSON goes in untouched, so no number loses digits. */
+function fieldsOf({ topic, json }: Delivery, publishedAt: Date): string {
   const time = publishedAt.getTime();
   if (latest.topic !== topic || latest.time !== time) {
     latest = {
@@ -27,7 +27,13 @@ function bodyOf({ topic, json }: Delivery, publishedAt: Date): string {
       start: `{"type":${JSON.stringify(topic)},"timestamp":"${publishedAt.toISOString()}","data":`,
     };
   }
-  return `${latest.start}${json}}`;
+  return `${latest.start}${json}`;
+}
+
+/** A digest's body is that of its latest member, with every member under `items`. */
+function bodyOf(delivery: Delivery, publishedAt: Date): string {
+  const items = delivery.digest?.map((member) => `${fieldsOf(member, member.publishedAt)}}`);
+  return `${fieldsOf(delivery, publishedAt)}${items ? `,"items":[${items}]` : ''}}`;
 }
 
 function failureOf({ error, connected }: NoReply, { origin }: Target): Error {
