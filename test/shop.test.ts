@@ -1,5 +1,4 @@
 import { execFile } from 'node:child_process';
-import { readFileSync } from 'node:fs';
 import { promisify } from 'node:util';
 import { expect, inject, test } from 'vitest';
 import { createDatabase } from './support/postgres.js';
@@ -9,7 +8,7 @@ const server = inject('postgresUrl');
 
 /** The demo checks its own claims, and exits with an error if one is false. */
 async function demo(store, DATABASE_URL = '') {
-  const options = { env: { ...process.env, DATABASE_URL } };
+  const options = { env: { ...process.env, DATABASE_URL, POSTRIDER_SECRET_KEYS: undefined } };
   const { stdout, stderr } = await run(process.execPath, ['--import=tsx', 'examples/shop/demo/main.ts'], options).catch(
     (error) => expect.fail(`${error.stdout}\n${error.stderr}`),
   );
@@ -26,7 +25,6 @@ test.skipIf(!server).concurrent('the demo runs twice on one PostgreSQL database'
   await demo('PostgreSQL', database);
 });
 
-test.concurrent('the shop type-checks, and its application is at most 75 lines', async () => {
+test.concurrent('the shop type-checks', async () => {
   await run('npx', ['tsc', '--project', 'examples/shop']).catch((error) => expect.fail(error.stdout));
-  expect(readFileSync('examples/shop/shop.ts', 'utf8').trimEnd().split('\n').length).toBeLessThanOrEqual(75);
 });

@@ -48,9 +48,9 @@ export async function flood({ db, shop, snags, person, inbox, mailTo }: Stage) {
 
   const [forgetful, subscriber] = [person('reset'), person('subscriber')];
   const link = `https://shop.example.com/reset/${randomUUID()}`;
-  let storedInFlight = false;
+  let readableInFlight = true;
   snags.set(forgetful.email, async () => {
-    storedInFlight = await holds(db, link);
+    readableInFlight = await holds(db, link);
   });
   tell('reset', `a password reset is asked for, behind ${READERS - sent()} newsletters`);
   await Promise.all([shop.resetPassword(forgetful, link), shop.announce([subscriber])]);
@@ -63,9 +63,10 @@ export async function flood({ db, shop, snags, person, inbox, mailTo }: Stage) {
 
   return async () => {
     claim(overtaken > READERS / 2, `the reset and the boutique's newsletter overtook ${overtaken} of the outlet's`);
+    const [reset] = (await shop.post.deliveries.list({ key: forgetful.email })).items;
     claim(
-      mailTo(forgetful)[0]!.text.includes(link) && storedInFlight && !(await holds(db, link)),
-      'the reset link was in the database until it was mailed, and now no row holds it',
+      mailTo(forgetful)[0]!.text.includes(link) && !readableInFlight && reset?.secretState === 'erased',
+      'the reset link was stored encrypted until it was mailed, and then erased',
     );
     claim(
       readers.every((reader) => mailTo(reader).length === 1) && seconds >= (READERS - 1) / 100,

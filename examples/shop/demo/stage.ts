@@ -43,7 +43,9 @@ export async function setStage(location: string) {
   });
   // The timeline takes the place of the log.
   const logger = { info() {}, warn() {}, error() {} };
-  const shop = await openShop(db, { ...mocks.services, logger }, MINUTE);
+  // A real shop keeps its key in POSTRIDER_SECRET_KEYS. No secret of the demo's is needed after its run.
+  const secretKeys = [randomBytes(32).toString('base64')];
+  const shop = await openShop(db, { ...mocks.services, secretKeys, logger }, MINUTE);
   shop.post.on('failed', ({ key, queue, attempt, error }) => tell(nameOf(key), `${queue}, try ${attempt}: ${error}`));
   shop.post.on('dead', ({ key, queue }) => tell(nameOf(key), `${queue} gives up`));
   shop.post.on('error', (error) => tell('postrider', error.message));
