@@ -1,7 +1,9 @@
+import type { AuditTrail } from './audit-trail.js';
 import type { Clock } from './clock.js';
 import type { CapturedContext } from './context.js';
 import type { DatabaseTime } from './database-time.js';
 import type { Emitter } from './events.js';
+import type { Tally } from './history/tally.js';
 import type { Log } from './log.js';
 import type { Schemas } from './publishing/schemas.js';
 import type { Catalog } from './queues/catalog.js';
@@ -24,6 +26,8 @@ export interface Engine {
   readonly context: CapturedContext;
   readonly log: Log;
   readonly events: Emitter;
+  readonly tally: Tally;
+  readonly audit: AuditTrail;
   readonly telemetry: Telemetry;
   /** The `keep` option, if it was given. */
   readonly keep: number | undefined;

@@ -12,6 +12,7 @@ import { check, options, positiveDuration } from './api/check.js';
 import type { Delivery } from './api/delivery.js';
 import type { DataOf, DeliveryOf, Handlers, QueueSet, TopicOf, Topics } from './api/topics.js';
 import type { InTransaction, Transaction } from './api/transaction.js';
+import { AuditTrail } from './audit-trail.js';
 import { realClock } from './clock.js';
 import { CapturedContext } from './context.js';
 import { DatabaseTime } from './database-time.js';
@@ -19,6 +20,7 @@ import { queuesMissingKeys } from './delivering/keys.js';
 import type { Engine } from './engine.js';
 import { PostriderError } from './errors.js';
 import { Emitter, type Events } from './events.js';
+import { Tally } from './history/tally.js';
 import { Log, stderrLogger } from './log.js';
 import { keysFromEnvironment, type OpenOptions, openOptions } from './options.js';
 import type { Duration } from './policy/duration.js';
@@ -163,6 +165,8 @@ export class Postrider<T extends Topics = Topics, Q extends QueueSet = QueueSet>
       time,
       context,
       log,
+      tally: new Tally({ history: store.history, clock, time, events }),
+      audit: new AuditTrail(store.audit, events),
       telemetry,
       keep,
       idempotencyWindow,
@@ -230,6 +234,7 @@ export class Postrider<T extends Topics = Topics, Q extends QueueSet = QueueSet>
     } finally {
       this.#workers.delete(worker);
     }
+    await this.#engine.tally.flush();
     return worker.delivered;
   }
 
@@ -266,7 +271,11 @@ export class Postrider<T extends Topics = Topics, Q extends QueueSet = QueueSet>
     const patience = new AbortController();
     const timeUp = sleep(Math.max(deadline - performance.now(), LAST_PUBLISHES), undefined, patience);
     await Promise.race([
-      Promise.all([...ticks, this.#publisher.drain().then(() => this.#declarations.stop())]),
+      Promise.all([
+        ...ticks,
+        this.#engine.tally.close(),
+        this.#publisher.drain().then(() => this.#declarations.stop()),
+      ]),
       timeUp,
     ]);
     patience.abort();

@@ -10,6 +10,7 @@ import { encode } from '../publishing/json.js';
 import { areEndpointSettings, refuseEndpointQueue } from '../queues/endpoints.js';
 import { type QueueOptions, queueOptions, type StoredOptions } from '../queues/options.js';
 import type { Queue, QueueChange } from '../queues/queue.js';
+import { QUEUE_REMOVED } from '../store/reports.js';
 
 /** A queue as it is stored. */
 export interface QueueDefinition {
@@ -159,5 +160,5 @@ export async function remove(
     }
     return [{ ...stored, removed: true, paused: false, settings: null, declarations: null }];
   });
-  await store.cancel({ queue: catalog.byName(name)!.id });
+  await store.cancel({ queue: catalog.byName(name)!.id }, { ...QUEUE_REMOVED, by: engine.audit.actor });
 }

@@ -118,7 +118,9 @@ export class Deliveries {
     const { store } = this.#engine;
     return within(options?.tx, () => {
       return andThen(writesOf(store, checkTx(options, 'deliveries.cancel')), (target) =>
-        andThen(this.#resolve(filter, 'cancel', ['waiting', 'running'], target), (resolved) => target.cancel(resolved)),
+        andThen(this.#resolve(filter, 'cancel', ['waiting', 'running'], target), (resolved) =>
+          target.cancel(resolved, { by: this.#engine.audit.actor }),
+        ),
       );
     });
   }

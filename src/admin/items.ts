@@ -3,8 +3,10 @@ import { type HistoryStep, readLog, readValue, unpackNote } from '../policy/atte
 import type { Listed, State } from '../store/reports.js';
 
 /** One line of a delivery's history. */
-export interface HistoryEntry extends Omit<HistoryStep, 'at'> {
+export interface HistoryEntry extends Omit<HistoryStep, 'at' | 'dueAt'> {
   at: Date;
+  /** The due time that a reschedule gave it. */
+  dueAt?: Date;
 }
 
 /** A delivery as `deliveries.list` shows it. */
@@ -76,6 +78,10 @@ export function toItem(row: Listed, queue: string): DeliveryItem {
     secretState: row.hadSecret ? (endedAt === null ? 'present' : 'erased') : undefined,
     progress: row.hadSecret ? undefined : readValue(progress),
     result: readValue(result),
-    history: history.map((step) => ({ ...step, at: new Date(step.at) })),
+    history: history.map(({ dueAt, ...step }) => ({
+      ...step,
+      at: new Date(step.at),
+      ...(dueAt !== undefined && { dueAt: new Date(dueAt) }),
+    })),
   };
 }

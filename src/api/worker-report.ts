@@ -10,6 +10,8 @@ export interface ReportedOutage {
   /** In epoch milliseconds. */
   since: number;
   reason: string;
+  /** The first hundred tenants whose lanes are held, with `''` for no tenant. Nothing if the whole queue is held. */
+  tenants?: string[] | undefined;
 }
 
 /** What a worker tells the store every five seconds. Counts run from its start. */

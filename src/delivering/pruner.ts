@@ -1,4 +1,5 @@
 import type { Engine } from '../engine.js';
+import { countPublished, pruneSums } from '../history/upkeep.js';
 import { DAY } from '../policy/duration.js';
 import { performance, sleep } from '../timers.js';
 
@@ -26,9 +27,12 @@ export class Pruner {
       .all()
       .reduce((least, { rules, stored }) => Math.min(least, rules.keep ?? stored.defaultKeep ?? keep), keep);
     this.#dueAt = clock.elapsed() + Math.min(LONGEST_INTERVAL, Math.max(shortest / 2, SHORTEST_INTERVAL));
+    // Messages are counted first, since those that are pruned could not be.
+    await countPublished(this.#engine, stopped);
     // Resting for half as long as each batch took leaves the database to deliveries.
     for (let since = performance.now(); !stopped() && (await store.work.prune(keep)); since = performance.now()) {
       await sleep((performance.now() - since) / 2);
     }
+    await pruneSums(this.#engine, stopped);
   }
 }

@@ -2,6 +2,7 @@ import type { DatabaseTime } from '../database-time.js';
 import type { Engine } from '../engine.js';
 import type { DeliveryEvent } from '../events.js';
 import { deliveryId } from '../ids.js';
+import { errorGroup } from '../policy/error-groups.js';
 import { type Decision, decide, type HandlerOutput, type Verdict } from '../policy/outcomes.js';
 import { presentable } from '../policy/text.js';
 import { deadLetter } from '../publishing/dead-letter.js';
@@ -23,6 +24,7 @@ export interface Result {
   decision: Decision | undefined;
   note: string | undefined;
   response: HandlerOutput['response'];
+  duration: number | undefined;
   deadLetter: Draft | undefined;
   failure: Failure | undefined;
 }
@@ -35,6 +37,7 @@ export function resultOf(
   verdict: Verdict,
   output: HandlerOutput | undefined,
   time: DatabaseTime,
+  duration?: number,
 ): Result {
   const plain = {
     row,
@@ -42,12 +45,13 @@ export function resultOf(
     decision: undefined,
     note: output?.note,
     response: output?.response,
+    duration,
     deadLetter: undefined,
     failure: undefined,
   };
   if (verdict.kind === 'delivered' && row.attemptLog === null && row.attempts === 0 && output?.result === undefined)
     return plain;
-  const decision = decide(row, verdict, { ...output, now: time.now(), retry: queue.rules.retry });
+  const decision = decide(row, verdict, { ...output, duration, now: time.now(), retry: queue.rules.retry });
   const ended = decision.state === 'dead' || decision.state === 'expired';
   return {
     ...plain,
@@ -58,12 +62,13 @@ export function resultOf(
 
 /** Gives a first success its decision too. Only an outcome that is spelt out can skip a locked row. */
 export function spellOut(result: Result, now: number): void {
-  const { row, queue, note, response } = result;
-  result.decision ??= decide(row, { kind: 'delivered' }, { now, note, response, retry: queue.rules.retry });
+  const { row, queue, note, response, duration } = result;
+  result.decision ??= decide(row, { kind: 'delivered' }, { now, note, response, duration, retry: queue.rules.retry });
 }
 
-export function toOutcome({ message, queue, token }: DeliveryRow, { step: _, ...decision }: Decision): Outcome {
-  return { message, queue, token, ...decision };
+export function toOutcome({ message, queue, token }: DeliveryRow, { step, ...decision }: Decision): Outcome {
+  const group = decision.state === 'dead' ? errorGroup(step?.error ?? '') : undefined;
+  return { message, queue, token, ...decision, errorGroup: group };
 }
 
 function eventOf({ row, queue, decision, failure }: Result): DeliveryEvent {
@@ -93,11 +98,12 @@ function stackOf(failure: Failure | undefined): { stack?: string } {
   }
 }
 
-/** Logs a result that has been stored, and raises its events. */
-export function reportResult({ events, log }: Pick<Engine, 'events' | 'log'>, result: Result): void {
+/** Logs and counts a result that has been stored, and raises its events. */
+export function reportResult({ events, log, tally }: Pick<Engine, 'events' | 'log' | 'tally'>, result: Result): void {
   const outcome = result.decision ? result.decision.step?.outcome : 'delivered';
   if (outcome === undefined || outcome === 'snoozed' || outcome === 'throttled' || outcome === 'outage') return;
   if (outcome === 'delivered') {
+    tally.of(result.queue).counts.delivered++;
     if (events.heard('delivered')) events.emit('delivered', eventOf(result));
     return;
   }
@@ -109,6 +115,10 @@ export function reportResult({ events, log }: Pick<Engine, 'events' | 'log'>, re
     log.write('warn', { ...fields, retryIn: result.decision!.wait }, 'An attempt failed', stack);
   if (outcome === 'dead') log.write('error', fields, 'A delivery is dead', stack);
   if (outcome === 'expired') log.write('warn', fields, 'A delivery expired');
-  if (event.attempt > result.row.attempts) events.emit('failed', event);
-  if (outcome === 'dead' || outcome === 'expired') events.emit(outcome, event);
+  const raise = (name: 'failed' | 'dead' | 'expired'): void => {
+    tally.of(result.queue).counts[name]++;
+    events.emit(name, event);
+  };
+  if (event.attempt > result.row.attempts) raise('failed');
+  if (outcome === 'dead' || outcome === 'expired') raise(outcome);
 }

@@ -38,6 +38,7 @@ export async function settle(
     notes: successes.some(({ note, response }) => (note ?? response) !== undefined)
       ? successes.map(({ note, response }) => packNote(note, response))
       : null,
+    durations: successes.map(({ duration }) => duration ?? null),
     outcomes: others.map(({ row, decision }) => toOutcome(row, decision!)),
   };
   const drafts = others.flatMap(({ deadLetter }) => deadLetter ?? []);

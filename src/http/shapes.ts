@@ -155,7 +155,7 @@ export const worker = object({
   starts: int(),
   lateness: milliseconds.describe('The sum, over all starts, of the milliseconds past the due time.'),
   age: milliseconds,
-  outages: array(object({ queue: string(), since: int(), reason: string() })),
+  outages: array(object({ queue: string(), since: int(), reason: string(), tenants: array(string()).optional() })),
 });
 
 export const backlog = object({ queue: string(), tenant: string().optional(), due: int() });

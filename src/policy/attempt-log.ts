@@ -4,7 +4,7 @@ import { presentable } from './text.js';
 export interface AttemptResponse {
   /** The status of the reply, if one came. */
   status?: number;
-  /** How long the request took, in milliseconds. */
+  /** How long the request took, or else the handler, in milliseconds. */
   duration?: number;
   /** The start of the reply. */
   reply?: string;
@@ -13,10 +13,25 @@ export interface AttemptResponse {
 /** One line of a delivery's history. */
 export interface HistoryStep extends AttemptResponse {
   at: number;
-  outcome: 'delivered' | 'failed' | 'dead' | 'expired' | 'cancelled' | 'snoozed' | 'throttled' | 'outage' | 'lost';
+  outcome: ('delivered' | 'failed' | 'dead' | 'expired' | 'snoozed' | 'throttled' | 'outage' | 'lost') | Intervention;
+  /** The number of the attempt that it spent. A redrive starts again from 1. */
+  attempt?: number;
   error?: string;
   note?: string;
+  /** Who redrove, rescheduled or cancelled it, as the audit log names them. */
+  by?: string;
+  /** The id of the later message that cancelled it, by `replace`, `cancelOn` or `debounce`. */
+  byMessage?: string;
+  /** The due time that a reschedule gave it. */
+  dueAt?: number;
 }
+
+/**
+ * What can be done to a delivery from outside, in the only order in which it can happen between two attempts. The stores
+ * add each as a field at the end of the log, since SQL cannot safely parse a log that may be damaged.
+ */
+const INTERVENTIONS = ['redriven', 'rescheduled', 'cancelled'] as const;
+export type Intervention = (typeof INTERVENTIONS)[number];
 
 /** What a delivery carries from one attempt to the next. The stores keep it as opaque JSON. */
 export interface AttemptLog {
@@ -34,13 +49,18 @@ export interface AttemptLog {
 }
 
 const LONGEST_HISTORY = 50;
-const WAITS: HistoryStep['outcome'][] = ['snoozed', 'throttled', 'outage'];
+const WAITS: HistoryStep['outcome'][] = ['snoozed', 'throttled', 'outage', 'rescheduled'];
 
 /** A damaged log must not keep its delivery from running. */
 export function readLog(text: string | null): AttemptLog {
   if (text === null) return { history: [] };
   try {
-    const log: AttemptLog = JSON.parse(text);
+    const log: AttemptLog & Partial<Record<Intervention, HistoryStep>> = JSON.parse(text);
+    for (const outcome of INTERVENTIONS) {
+      if (!log[outcome]) continue;
+      log.history = withStep(log.history, { ...log[outcome], outcome });
+      log[outcome] = undefined;
+    }
     return { ...log, history: log.history.filter((step) => typeof step?.at === 'number') };
   } catch {
     return { history: [] };
@@ -69,6 +89,10 @@ export function packNote(note: string | undefined, response: AttemptResponse | u
 
 export function unpackNote(text: string): Pick<HistoryStep, 'note' | keyof AttemptResponse> {
   return (text.startsWith(PACKED) && readValue(text.slice(1))) || { note: text };
+}
+
+export function lastError(history: readonly { error?: string | undefined }[]): string | undefined {
+  return history.findLast(({ error }) => error)?.error;
 }
 
 /** The value of a log's `progress` or `result`. */

@@ -23,6 +23,8 @@ export type Verdict =
 export interface HandlerOutput {
   note?: string;
   response?: AttemptResponse;
+  /** For how many milliseconds the handler ran. */
+  duration?: number;
   /** JSON text, if the handler touched it; null clears it. */
   progress?: string | null;
   /** JSON text. */
@@ -61,9 +63,14 @@ export function lastOutage({ attemptLog }: Before): number {
   return readLog(attemptLog).outage?.at ?? Number.POSITIVE_INFINITY;
 }
 
+/** When the delivery first met its present outage, which may be before this process started. */
+export function outageStart({ attemptLog }: Before): number | undefined {
+  return readLog(attemptLog).outage?.since;
+}
+
 /** A delivery's next state. */
 export function decide(before: Before, verdict: Verdict, circumstances: Circumstances): Decision {
-  const { now, retry, note, response, result } = circumstances;
+  const { now, retry, note, response, duration, result } = circumstances;
   const old = readLog(before.attemptLog);
   const progress = circumstances.progress === undefined ? old.progress : (circumstances.progress ?? undefined);
   const spent = Math.min(Math.max(before.attempts, 0) + 1, MOST_ATTEMPTS);
@@ -76,7 +83,14 @@ export function decide(before: Before, verdict: Verdict, circumstances: Circumst
     changes: Partial<Decision>,
     kept?: Partial<AttemptLog>,
   ): Decision => {
-    const full = { at: now, ...step, note, ...response };
+    const full = {
+      at: now,
+      ...step,
+      attempt: changes.attempts,
+      note,
+      ...response,
+      duration: response?.duration ?? duration,
+    };
     // Progress may quote a secret, and after the end only a redrive has use for it.
     const resumable = state === 'waiting' || (state === 'dead' && before.secret === null);
     const log: AttemptLog = {

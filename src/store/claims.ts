@@ -123,6 +123,8 @@ export interface Outcome extends ClaimRef {
   suspicion: number;
   attempts: number;
   attemptLog: string | null;
+  /** For `dead`: the group of its error. */
+  errorGroup?: string | undefined;
 }
 
 export interface Settlement {
@@ -130,6 +132,8 @@ export interface Settlement {
   successes: DeliveryRow[];
   /** A note for each of `successes`, if any has one. */
   notes: (string | null)[] | null;
+  /** For how many milliseconds each of `successes` ran, if that is known. */
+  durations: (number | null)[];
   outcomes: Outcome[];
   /** One for each outcome, published only where the outcome was applied as asked. */
   deadLetters: Publication | null;

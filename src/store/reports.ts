@@ -1,3 +1,4 @@
+import type { HistoryStep } from '../policy/attempt-log.js';
 import { LONGEST } from '../policy/duration.js';
 import type { DeliveryRef, EndState } from './records.js';
 
@@ -60,6 +61,11 @@ export interface Skipped {
   /** Its `ttl` has passed. */
   expired: number;
 }
+
+/** Who or what changes deliveries, for their histories. */
+export type Cause = Pick<HistoryStep, 'by' | 'byMessage' | 'note'>;
+
+export const QUEUE_REMOVED: Cause = { note: 'Its queue was removed' };
 
 /** What `deliveries.cancel` gives. */
 export interface Cancelled {

@@ -1,8 +1,10 @@
 import type { Transaction } from '../api/transaction.js';
 import { PostriderError } from '../errors.js';
 import type { Eventually } from '../eventually.js';
+import type { AuditStore } from './audit.js';
 import type * as Claims from './claims.js';
 import type { ErasureProgress, ErasureStep } from './erasure.js';
+import type { HistoryStore } from './history.js';
 import type { PortalSessionStore } from './portal-sessions.js';
 import type * as Records from './records.js';
 import type * as Reports from './reports.js';
@@ -15,7 +17,7 @@ export interface Writes {
   catalog(since: number): Eventually<Records.CatalogChanges>;
   /** `wake` is announced once the messages are committed. */
   publish(publication: Records.Publication, wake: Records.Wake): Eventually<Records.Stored | 'stale'>;
-  cancel(filter: Reports.Filter): Eventually<Reports.Cancelled>;
+  cancel(filter: Reports.Filter, cause: Reports.Cause): Eventually<Reports.Cancelled>;
   /** Gives the schedule's next slot, which is the stored one if its timetable has not changed. */
   saveSchedule(schedule: StoredSchedule): Eventually<number>;
   removeSchedule(name: string): Eventually<boolean>;
@@ -114,6 +116,8 @@ export interface Store extends Writes {
   readonly tenants: TenantStore;
   readonly schedules: ScheduleStore;
   readonly processes: ProcessStore;
+  readonly history: HistoryStore;
+  readonly audit: AuditStore;
   readonly suppressions: SuppressionStore;
   readonly portalSessions: PortalSessionStore;
   /** Stores parts in one transaction. If one is null or stale, or meets a lock, it writes nothing and gives false. */

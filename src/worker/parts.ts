@@ -179,7 +179,11 @@ export function assemble(
     progressUpdates: () => runner.progressUpdates(QUICK),
     status() {
       const troubled = [...lanes.queues].filter(({ outages }) => outages.trouble);
-      const outages = troubled.map(({ definition, outages }) => ({ queue: definition.name, ...outages.trouble! }));
+      const outages = troubled.map(({ definition, outages }) => ({
+        queue: definition.name,
+        ...outages.trouble!,
+        tenants: outages.heldTenants,
+      }));
       return {
         report: { queues: handlers.names, ...poolUse(scheduler), ...recorder.totals, ...runner.totals, outages },
         breakers: troubled.filter(({ outages }) => outages.breakerOpen).map(({ definition }) => definition.id),

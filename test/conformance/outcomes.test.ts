@@ -51,9 +51,9 @@ eachStore('outcomes', (store) => {
     const steps = [({ note }) => fail(note('450 Busy')), ({ note }) => note('250 OK')];
     const { item } = await follow({ retry: { jitter: 0 } }, steps);
     expect(item).toMatchObject({ state: 'delivered', attempts: 2 });
-    expect(item.history).toEqual([
-      { at: new Date('2030-01-01T00:00:00Z'), outcome: 'failed', error: 'It broke', note: '450 Busy' },
-      { at: new Date('2030-01-01T00:00:30Z'), outcome: 'delivered', note: '250 OK' },
+    expect(item.history).toMatchObject([
+      { at: new Date('2030-01-01T00:00:00Z'), outcome: 'failed', attempt: 1, error: 'It broke', note: '450 Busy' },
+      { at: new Date('2030-01-01T00:00:30Z'), outcome: 'delivered', attempt: 2, note: '250 OK' },
     ]);
   });
 

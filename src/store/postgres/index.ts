@@ -2,13 +2,15 @@ import type { Transaction } from '../../api/transaction.js';
 import { andThen, type Eventually } from '../../eventually.js';
 import type { ErasureProgress, ErasureStep } from '../erasure.js';
 import type { Publication, Stored, Wake } from '../records.js';
-import type { Filter } from '../reports.js';
+import type { Cause, Filter } from '../reports.js';
 import type { StoredSchedule } from '../schedules.js';
 import type { Joined, ProcessStore, Series, Store, StoreOptions, TenantStore } from '../store.js';
 import { PostgresAdmin } from './admin.js';
 import { Announcer } from './announcer.js';
+import { postgresAudit } from './audit.js';
 import { BULK, Connections, type Patience, READ, WRITE } from './connections.js';
 import { namesOf } from './functions/index.js';
+import { postgresHistory } from './history.js';
 import { transactionOf } from './join.js';
 import { listen } from './listener.js';
 import { migrate } from './migrate.js';
@@ -30,6 +32,8 @@ class PostgresStore implements Store {
   readonly processes: ProcessStore;
   readonly suppressions: Store['suppressions'];
   readonly portalSessions: Store['portalSessions'];
+  readonly history: Store['history'];
+  readonly audit: Store['audit'];
   readonly #plan: ConnectionPlan;
   /** Callers and workers have a pool each, so that neither can keep the other waiting, unless the limit is one. */
   readonly #calls: Connections;
@@ -52,6 +56,8 @@ class PostgresStore implements Store {
     this.admin = new PostgresAdmin(calls, site);
     this.schedules = postgresSchedules(calls, this.#workers, site);
     this.tenants = postgresTenants(calls, site);
+    this.history = postgresHistory(calls, site);
+    this.audit = postgresAudit(calls, site);
     this.processes = postgresProcesses(calls, site);
     this.suppressions = postgresSuppressions(calls, site);
   }
@@ -68,8 +74,8 @@ class PostgresStore implements Store {
     return publishParts(this.#calls, this.#site, parts);
   }
 
-  cancel(filter: Filter): ReturnType<PostgresWrites['cancel']> {
-    return this.#own(BULK).cancel(filter);
+  cancel(filter: Filter, cause: Cause): ReturnType<PostgresWrites['cancel']> {
+    return this.#own(BULK).cancel(filter, cause);
   }
 
   saveSchedule(schedule: StoredSchedule): Promise<number> {

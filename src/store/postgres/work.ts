@@ -84,13 +84,14 @@ export class PostgresWork implements WorkStore {
   }
 
   async settle(settlement: Claims.Settlement): Promise<Claims.Settled | 'stale'> {
-    const { successes, notes, outcomes, deadLetters, close, closeIfEmpty } = settlement;
+    const { successes, notes, durations, outcomes, deadLetters, close, closeIfEmpty } = settlement;
     const { id: store, now } = this.#site;
     const envelope = { store, now: now(), lockTimeout: null, notification: null };
     const request = {
       ...encodeSuccesses(successes),
       successes: successes.length,
       notes,
+      durations: `{${JSON.stringify(durations).slice(1, -1)}}`,
       outcomes: outcomes.map((outcome, n) => ({ n: n + 1, ...outcome })),
       version: deadLetters?.version,
       deadLetters: deadLetters && encodePublication(deadLetters, envelope),

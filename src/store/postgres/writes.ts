@@ -2,7 +2,7 @@ import { PostriderError } from '../../errors.js';
 import type { Outcome } from '../claims.js';
 import type { ErasureProgress, ErasureStep } from '../erasure.js';
 import { type CatalogChanges, contends, type Publication, type Stored, type Wake } from '../records.js';
-import type { Cancelled, Filter } from '../reports.js';
+import type { Cancelled, Cause, Filter } from '../reports.js';
 import type { StoredSchedule } from '../schedules.js';
 import { Contended, type Joined, type Series } from '../store.js';
 import { CANCELLED, POLL_NOW } from '../wakes.js';
@@ -94,16 +94,16 @@ export class PostgresWrites implements Joined {
     return stored;
   }
 
-  async cancel(filter: Filter): Promise<Cancelled> {
+  async cancel(filter: Filter, cause: Cause): Promise<Cancelled> {
     const { s, f, id: store, now } = this.#site;
     const text = await this.#tx.call(
       `select case when input->>'store' <> (select id from ${s}.store) then 'foreign' else (
          select json_build_array(pg_current_xact_id()::text,
            json_build_object('cancelled', coalesce(cardinality(ended), 0), 'running', running))::text
          from (select array_agg(d.message_id) as messages, array_agg(d.queue_id) as queues from ${matching(s, 'deliveries', filter)}) d,
-           ${f}cancel(messages, queues, ${NOW})
+           ${f}cancel(messages, queues, ${NOW}, array[input->'cause'])
        ) end as result from (select `,
-      JSON.stringify({ ...filter, store, now: now() }),
+      JSON.stringify({ ...filter, cause, store, now: now() }),
       '::text::jsonb as input) request',
     );
     const [transaction, result]: [string, Cancelled] = JSON.parse(refuseForeign(text));

@@ -65,7 +65,8 @@ function cancelEarlier(change: Change, m: NewMessage, id: bigint): number {
     `update $ended_deliveries indexed by $ended_supersedable set superseded = 1 where state = 'dead' and not superseded and ${earlier}`,
     values,
   );
-  return change.cancel(`$deliveries d indexed by $by_key where ${earlier}`, values).cancelled;
+  return change.cancel(`$deliveries d indexed by $by_key where ${earlier}`, values, { byMessage: String(id) })
+    .cancelled;
 }
 
 /** Stores messages, inside a transaction. */

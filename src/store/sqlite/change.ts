@@ -1,8 +1,9 @@
 import { withoutProgress } from '../../policy/attempt-log.js';
 import type { Outcome } from '../claims.js';
 import type { EndState } from '../records.js';
-import { DISCARDED_AT } from '../reports.js';
+import { type Cause, DISCARDED_AT } from '../reports.js';
 import { ERASED } from '../stages.js';
+import { withIntervention } from './interventions.js';
 import type { Key } from './keys.js';
 import type { Session } from './session.js';
 
@@ -10,7 +11,8 @@ import type { Session } from './session.js';
 export const unlessErased = (value: string, otherwise: string | number): string =>
   `iif(stage = ${ERASED}, ${otherwise}, ${value})`;
 
-export interface Ending extends Pick<Outcome, 'message' | 'queue' | 'attempts' | 'attemptLog' | 'token'> {
+export interface Ending
+  extends Pick<Outcome, 'message' | 'queue' | 'attempts' | 'attemptLog' | 'token' | 'errorGroup'> {
   state: EndState;
 }
 
@@ -29,14 +31,15 @@ export class Change {
   }
 
   /** Moves a delivery into history and erases its secret. */
-  finish({ message, queue, state, attempts, attemptLog, token }: Ending): void {
+  finish({ message, queue, state, attempts, attemptLog, token, errorGroup }: Ending): void {
     this.db.run(
       `insert into $ended_deliveries
-         (message_id, queue_id, state, due_at, expires_at, ended_at, claim_token, attempts, had_secret, attempt_log, tenant, key)
+         (message_id, queue_id, state, due_at, expires_at, ended_at, claim_token, attempts, had_secret, attempt_log, tenant, key, error_group)
        select message_id, queue_id, ${unlessErased('@state', `'discarded'`)}, due_at, expires_at, ${unlessErased('@now', DISCARDED_AT)},
-         @token, @attempts, has_secret, ${unlessErased('@attemptLog', 'null')}, iif(@state = 'dead', tenant, null), iif(@state = 'dead', key, null)
+         @token, @attempts, has_secret, ${unlessErased('@attemptLog', 'null')}, iif(@state = 'dead', tenant, null), iif(@state = 'dead', key, null),
+         iif(@state = 'dead', @errorGroup, null)
        from $deliveries where message_id = @message and queue_id = @queue`,
-      { message, queue, state, attempts, attemptLog, token, now: this.now },
+      { message, queue, state, attempts, attemptLog, token, errorGroup, now: this.now },
     );
     this.remove('message_id = @message and queue_id = @queue', { message, queue }, state);
   }
@@ -69,12 +72,13 @@ export class Change {
   }
 
   /** Ends the selected deliveries that wait, and marks those that run. `selection` gives rows of `$deliveries d`. */
-  cancel(selection: string, values: object): { cancelled: number; running: number } {
+  cancel(selection: string, values: object, cause: Cause): { cancelled: number; running: number } {
     // A write comes first, since a deferred transaction that has only read cannot wait for the lock.
     const marked = this.db.tuples<[string, number, number, string | null, number]>(
-      `update $deliveries set cancel_requested = 1 where (message_id, queue_id) in (select d.message_id, d.queue_id from ${selection})
+      `update $deliveries set cancel_requested = 1, attempt_log = ${withIntervention('attempt_log', 'cancelled', '@step')}
+       where (message_id, queue_id) in (select d.message_id, d.queue_id from ${selection})
        returning cast(message_id as text), queue_id, attempts, attempt_log, claim_token is not null`,
-      values,
+      { ...values, step: JSON.stringify({ at: this.now, ...cause }) },
     );
     const waiting = marked.filter(([, , , , claimed]) => !claimed);
     for (const [message, queue, attempts, log] of waiting)

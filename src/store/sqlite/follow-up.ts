@@ -17,10 +17,14 @@ function debounce(change: Change, key: Key, { wait, maxWait }: Gathering): void 
   if (waiting.length > 1) {
     const earlier = `[${waiting.slice(0, -1).map(([id]) => id)}]`;
     const [queue] = key;
-    change.cancel('$deliveries d where message_id in (select value from json_each(@earlier)) and +queue_id = @queue', {
-      earlier,
-      queue,
-    });
+    change.cancel(
+      '$deliveries d where message_id in (select value from json_each(@earlier)) and +queue_id = @queue',
+      {
+        earlier,
+        queue,
+      },
+      { byMessage: latest },
+    );
     const firstDue = waiting.reduce((first, [, due]) => Math.min(first, due), Number.POSITIVE_INFINITY);
     db.run(
       'update $deliveries set first_due_at = ?, due_at = min(due_at, coalesce(?, due_at)) where message_id = ? and queue_id = ?',

@@ -4,15 +4,17 @@ import type { Eventually } from '../../eventually.js';
 import { clearInterval, nextTurn, setImmediate, setInterval } from '../../timers.js';
 import type { ErasureProgress, ErasureStep } from '../erasure.js';
 import type { CatalogChanges, Publication, Stored, Wake } from '../records.js';
-import type { Cancelled, Filter } from '../reports.js';
+import type { Cancelled, Cause, Filter } from '../reports.js';
 import type { StoredSchedule } from '../schedules.js';
 import type { AdminStore, Joined, ProcessStore, Store, StoreOptions, TenantStore, WorkStore } from '../store.js';
 import { CANCELLED, POLL_NOW } from '../wakes.js';
 import { sqliteAdmin } from './admin.js';
+import { sqliteAudit } from './audit.js';
 import { readCatalog } from './catalog.js';
 import { Connection, explain } from './connection.js';
 import { fileOf, isSameCopy, openHandle } from './driver.js';
 import { erase } from './erase.js';
+import { sqliteHistory } from './history.js';
 import { migrate } from './migrate.js';
 import { sqlitePortalSessions } from './portal-sessions.js';
 import { sqliteProcesses } from './processes.js';
@@ -39,6 +41,8 @@ class SqliteStore implements Store {
   readonly processes: ProcessStore;
   readonly suppressions: Store['suppressions'];
   readonly portalSessions: Store['portalSessions'];
+  readonly history: Store['history'];
+  readonly audit: Store['audit'];
   readonly #own: Session;
   readonly #connection: Connection;
   readonly #options: StoreOptions;
@@ -62,6 +66,8 @@ class SqliteStore implements Store {
     this.admin = sqliteAdmin(connection);
     this.schedules = sqliteSchedules(connection);
     this.tenants = sqliteTenants(connection);
+    this.history = sqliteHistory(connection);
+    this.audit = sqliteAudit(connection);
     this.processes = sqliteProcesses(connection);
     this.suppressions = sqliteSuppressions(connection);
   }
@@ -76,8 +82,8 @@ class SqliteStore implements Store {
     return stored;
   }
 
-  async cancel(filter: Filter): Promise<Cancelled> {
-    const result = await this.#connection.write((db) => cancel(db, filter));
+  async cancel(filter: Filter, cause: Cause): Promise<Cancelled> {
+    const result = await this.#connection.write((db) => cancel(db, filter, cause));
     this.announce(result.running > 0 ? CANCELLED : POLL_NOW);
     return result;
   }
@@ -189,7 +195,7 @@ class SqliteStore implements Store {
     return {
       catalog: (since) => readCatalog(db, since),
       publish: (publication, wake) => write(wake, () => publish(db, publication)),
-      cancel: (filter) => write(CANCELLED, () => db.shredding(() => cancel(db, filter))),
+      cancel: (filter, cause) => write(CANCELLED, () => db.shredding(() => cancel(db, filter, cause))),
       saveSchedule: (schedule) => write(POLL_NOW, () => saveSchedule(db, schedule)),
       removeSchedule: (name) => write(POLL_NOW, () => removeSchedule(db, name)),
       erase: (step) => {

@@ -1,3 +1,4 @@
+import { QUEUE_REMOVED } from '../reports.js';
 import { queuesWith, READY_ROWS, UNREADY_ROWS } from './indexes.js';
 import type { Session } from './session.js';
 import { changing } from './writes.js';
@@ -10,7 +11,7 @@ function cancelStranded(db: Session): void {
   for (const rows of [READY_ROWS, UNREADY_ROWS]) {
     for (const queue of queuesWith(db, rows)) {
       if (db.value('select removed from $queues where id = ?', queue) === 0) continue;
-      changing(db, (change) => change.cancel(`${rows} and queue_id = @queue limit ${BATCH}`, { queue }));
+      changing(db, (change) => change.cancel(`${rows} and queue_id = @queue limit ${BATCH}`, { queue }, QUEUE_REMOVED));
     }
   }
 }

@@ -1,10 +1,11 @@
 import { withoutProgress } from '../../policy/attempt-log.js';
-import type { ClaimRef, Conflict, DeliveryRow, Outcome, Settled, Settlement } from '../claims.js';
+import type { ClaimRef, Conflict, Outcome, Settled, Settlement } from '../claims.js';
 import { DISCARDED_AT } from '../reports.js';
 import { ERASED, IN_DIGEST, READY, SUSPECT, TIMER } from '../stages.js';
 import { append } from './append.js';
 import { Change, unlessErased } from './change.js';
 import { followUp } from './follow-up.js';
+import { interventionOf, withIntervention } from './interventions.js';
 import type { Key } from './keys.js';
 import { IS_EMPTY } from './leases.js';
 import type { Session } from './session.js';
@@ -26,7 +27,7 @@ function heldBy(
 }
 
 /** Gives the positions of those that their claims no longer held. */
-function settleSuccesses(change: Change, successes: DeliveryRow[]): number[] {
+function settleSuccesses(change: Change, { successes, durations }: Settlement): number[] {
   const { db, now } = change;
   const lost: number[] = [];
   for (let start = 0, end = 0; start < successes.length; start = end) {
@@ -35,10 +36,11 @@ function settleSuccesses(change: Change, successes: DeliveryRow[]): number[] {
     const run = successes.slice(start, end);
     const values = { messages: `[${run.map(({ message }) => message)}]`, queue, token, now };
     const written = db.run(
-      `insert into $ended_deliveries (message_id, queue_id, state, due_at, ended_at, attempts, had_secret)
+      `insert into $ended_deliveries (message_id, queue_id, state, due_at, ended_at, attempts, had_secret, duration_ms)
        select message_id, queue_id, ${unlessErased(`'delivered'`, `'discarded'`)}, due_at, ${unlessErased('@now', DISCARDED_AT)}, 1,
-         has_secret from $deliveries where ${HELD}`,
-      values,
+         has_secret, ran.value from json_each(@durations) ran cross join $deliveries
+       where message_id = cast(ran.key as integer) and queue_id = @queue and +claim_token = cast(@token as integer)`,
+      { ...values, durations: `{${run.map(({ message }, n) => `"${message}":${durations[start + n]}`)}}` },
     );
     if (written < run.length) lost.push(...run.flatMap((ref, n) => (heldBy(db, ref) ? [] : [start + n])));
     if (run.some((row) => row.holdsKey || row.inGroup || (row.secret ?? row.digest) !== null))
@@ -65,7 +67,11 @@ function apply(change: Change, outcome: Outcome): Conflict | undefined {
     );
   }
   if (cancelled && state !== 'delivered') {
-    change.finish({ ...outcome, state: 'cancelled', attemptLog: withoutProgress(attemptLog), token: null });
+    const cancellation = interventionOf('attempt_log', 'cancelled');
+    const sql = `select ${withIntervention('@attemptLog', 'cancelled', cancellation)} from $deliveries
+      where message_id = @message and queue_id = @queue`;
+    const log = db.value<string>(sql, { message, queue, attemptLog })!;
+    change.finish({ ...outcome, state: 'cancelled', attemptLog: withoutProgress(log), token: null });
     return 'cancelled';
   }
   if (state !== 'waiting') return void change.finish({ ...outcome, state, token: null });
@@ -86,7 +92,7 @@ export function settle(db: Session, settlement: Settlement): Settled | 'stale' {
   const { successes, notes, outcomes, deadLetters, close, closeIfEmpty } = settlement;
   if (deadLetters && db.value<number>('select catalog_version from $store')! > deadLetters.version) return 'stale';
   const change = new Change(db);
-  const conflicts: Settled['conflicts'] = settleSuccesses(change, successes).map((position) => [position, 'lost']);
+  const conflicts: Settled['conflicts'] = settleSuccesses(change, settlement).map((position) => [position, 'lost']);
   const gone = new Set(conflicts.map(([position]) => position));
   notes?.forEach((note, n) => {
     const { message, queue } = successes[n]!;

@@ -1,6 +1,6 @@
 import type { Outcome } from '../claims.js';
 import type { Publication, Stored } from '../records.js';
-import type { Cancelled, Filter } from '../reports.js';
+import type { Cancelled, Cause, Filter } from '../reports.js';
 import { append } from './append.js';
 import { Change } from './change.js';
 import { matching } from './filter.js';
@@ -20,8 +20,8 @@ export function publish(db: Session, publication: Publication): Stored | 'stale'
   return changing(db, (change) => append(change, publication));
 }
 
-export function cancel(db: Session, filter: Filter): Cancelled {
-  return changing(db, (change) => change.cancel(matching('deliveries', filter), filter));
+export function cancel(db: Session, filter: Filter, cause: Cause): Cancelled {
+  return changing(db, (change) => change.cancel(matching('deliveries', filter), filter, cause));
 }
 
 /** Ends a delivery in its handler's transaction. */

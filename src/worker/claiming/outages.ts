@@ -1,11 +1,12 @@
 import { Alarm, type Clock } from '../../clock.js';
 import type { Log } from '../../log.js';
-import { lastOutage } from '../../policy/outcomes.js';
+import { lastOutage, outageStart } from '../../policy/outcomes.js';
 import type { DeliveryRow } from '../../store/claims.js';
 
 const FIRST_WAIT = 1000;
 const LONGEST_WAIT = 30_000;
 const LANES_TO_BREAK = 3;
+const MOST_REPORTED = 100;
 
 /** Holds a lane or a queue during an outage, but for one probe at a time at growing intervals. */
 class Backoff {
@@ -86,6 +87,12 @@ export class Outages {
     return this.#trouble;
   }
 
+  /** The tenants whose lanes are held, or nothing if the whole queue is. */
+  get heldTenants(): string[] | undefined {
+    if (this.#breaker) return undefined;
+    return [...this.#lanes].flatMap(([tenant, { backoff }]) => (backoff ? [tenant] : [])).slice(0, MOST_REPORTED);
+  }
+
   /** How many attempts the queue may run. */
   get queueSlots(): number {
     return this.#breaker?.slots ?? Number.POSITIVE_INFINITY;
@@ -138,7 +145,7 @@ export class Outages {
     };
     const metAt = lastOutage(row);
     this.#lanes.set(row.tenant, lane);
-    this.noteTrouble(reason, now);
+    this.noteTrouble(reason, outageStart(row) ?? now);
     lane.probedRank = row.rank;
     lane.firstToFail ??= row.message;
     // A probe of some other delivery has failed too, so the fault is the destination's.

@@ -82,7 +82,7 @@ export class Recorder {
 
   add({ row, lease }: ClaimedDelivery, verdict: Verdict, running?: RunningDelivery, failure?: Failure): void {
     const { catalog, time } = this.#parts.engine;
-    const result = resultOf(catalog.byId(row.queue)!, row, verdict, running?.output(), time);
+    const result = resultOf(catalog.byId(row.queue)!, row, verdict, running?.output(), time, running?.duration);
     result.failure = failure;
     this.#enqueue({ result, lease, watched: running?.watched ? running : undefined, tries: 0, uncertain: false });
   }

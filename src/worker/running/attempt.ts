@@ -19,7 +19,7 @@ export interface AttemptContext {
   now(): number;
   /** Is called before a handler's outcome counts, since a lease may have run out while it blocked the event loop. */
   checkLease(member: RunningDelivery): void;
-  record(member: RunningDelivery, verdict: Verdict, failure?: Failure): void;
+  record(member: RunningDelivery, start: Start, verdict: Verdict, failure?: Failure): void;
   /** Its handler has returned or thrown. */
   ended(attempt: Attempt): void;
 }
@@ -75,6 +75,7 @@ export class Attempt {
       if (verdict)
         this.#context.record(
           member,
+          this.start,
           verdict,
           verdict.kind === 'failed' ? { thrown: reason, secret: undefined } : undefined,
         );
@@ -158,7 +159,7 @@ export class Attempt {
     member.state = 'ended';
     this.start.lane.succeed(this.start.now);
     // If the handler's transaction has committed, the store says so, and this verdict is dropped.
-    this.#context.record(member, member.completed ? ROLLED_BACK : DELIVERED);
+    this.#context.record(member, this.start, member.completed ? ROLLED_BACK : DELIVERED);
   }
 
   #fail(
@@ -170,7 +171,7 @@ export class Attempt {
     this.#context.checkLease(member);
     if (member.state !== 'running') return;
     member.state = 'ended';
-    this.#context.record(member, this.#applyToLane(member, verdictOf(thrown, error)), { thrown, secret });
+    this.#context.record(member, this.start, this.#applyToLane(member, verdictOf(thrown, error)), { thrown, secret });
   }
 
   /** Holds the lane if the verdict calls for that, and gives the verdict to store. */

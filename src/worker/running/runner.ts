@@ -54,7 +54,10 @@ export class Runner {
         this.#tick = performance.now();
         leases.holds(claimed.lease, this.#tick);
       },
-      record: (member, verdict, failure) => parts.record(member.claimed, verdict, member, failure),
+      record: (member, { startedAt }, verdict, failure) => {
+        member.duration = Math.round(this.#tick - startedAt);
+        parts.record(member.claimed, verdict, member, failure);
+      },
       ended: (attempt) => this.#end(attempt, false),
     };
   }
@@ -151,7 +154,10 @@ export class Runner {
   /** Frees an attempt's slot, if that has not been done. */
   #end(attempt: Attempt, timedOut: boolean): void {
     if (!this.#attempts.delete(attempt)) return;
-    const { lane, slot, first, startedAt } = attempt.start;
+    const { lane, slot, first, startedAt, now } = attempt.start;
+    this.#parts.engine.tally
+      .of(lane.queue.definition)
+      .attempt(lane.tenant, now - first.row.due, this.#tick - startedAt);
     lane.end(first, (this.#tick - startedAt) / (first.members ? 1 : attempt.members.length));
     this.#parts.released(slot, this.#tick, timedOut);
   }
@@ -162,9 +168,9 @@ export class Runner {
     verdictFor: (member: RunningDelivery) => Verdict | undefined,
     timedOut = false,
   ): void {
+    this.#tick = performance.now();
     // The signal's listeners are the handler's code too.
     this.#parts.context.run(() => attempt.interrupt(reason, verdictFor));
-    this.#tick = performance.now();
     this.#end(attempt, timedOut);
   }
 

@@ -30,6 +30,8 @@ export class RunningDelivery {
   digest: RunningDelivery[] | undefined;
   readonly #engine: Pick<Engine, 'store' | 'time'>;
   readonly #queue: Queue;
+  /** For how many milliseconds its handler ran, once that has ended. */
+  duration: number | undefined;
   #completed = false;
   #controller: AbortController | undefined;
   #note: string | undefined;

@@ -94,7 +94,10 @@ begin
     select d.message_id, d.queue_id, min(m.ids[width_bucket(d.message_id, m.ids) + 1]) as canceller
     from ${CANCELLERS}, lateral (select * from ${s}.deliveries d where d.key = m.key and d.tenant = m.tenant offset 0) d
     where ${isCancelledBy(s)} group by 1, 2) earlier;
-  if message_ids is not null then ended := (${f}cancel(message_ids, queue_ids, now_ms)).ended; end if;
+  if message_ids is not null then
+    ended := (${f}cancel(message_ids, queue_ids, now_ms,
+      array(select jsonb_build_object('byMessage', canceller::text) from unnest(cancellers) canceller))).ended;
+  end if;
 
   -- This comes second, so that it also finds a delivery that died while the cancellation waited for it.
   update ${s}.ended_deliveries set superseded = true where ctid = any(array(

@@ -2,6 +2,7 @@ import { END_STATES } from '../../records.js';
 import { DISCARDED_AT } from '../../reports.js';
 import { ERASED } from '../../stages.js';
 import type { Names } from '../site.js';
+import { withIntervention } from './interventions.js';
 import { FIXED_PLANS, NOW } from './plans.js';
 
 /** A log without the handler's progress, which may quote a secret. A pattern, unlike a parser, cannot fail. */
@@ -79,11 +80,11 @@ begin
     insert into ${s}.changed_keys (queue_id, tenant, key) select queue_id, tenant, key from gone where frees_key
   ), kept as (
     insert into ${s}.ended_deliveries
-      (message_id, queue_id, state, attempts, attempt_log, claim_token, due_at, expires_at, had_secret, ended_at, tenant, key)
+      (message_id, queue_id, state, attempts, attempt_log, claim_token, due_at, expires_at, had_secret, ended_at, tenant, key, error_group)
     -- An erased delivery ends as a discarded one with no log, which the next pruning deletes.
     select message_id, queue_id, case when erased then 'discarded' else state end, attempts, case when not erased then attempt_log end,
       claim_token, due_at, expires_at, had_secret, case when erased then ${DISCARDED_AT} else now_ms end,
-      case when state = 'dead' then tenant end, case when state = 'dead' then key end
+      case when state = 'dead' then tenant end, case when state = 'dead' then key end, case when state = 'dead' then error_group end
     from gone
   )
   select array_agg(group_id), array_agg(state) into group_ids, states from gone where group_id is not null;
@@ -91,23 +92,24 @@ begin
 end $$;
 
 -- Ends those that wait, and marks those that run. "ended" gives positions in the lists. Rows are locked in one order,
--- so two callers cannot deadlock.
-create or replace function ${f}cancel(message_ids bigint[], queue_ids integer[], now_ms bigint, out ended bigint[], out running integer)
+-- so two callers cannot deadlock. "causes" holds one cause for each, or one for all.
+create or replace function ${f}cancel(message_ids bigint[], queue_ids integer[], now_ms bigint, causes jsonb[], out ended bigint[], out running integer)
 language plpgsql ${FIXED_PLANS} as $$
 declare
   endings ${f}ending[];
 begin
   with locked as (
-    select u.place, d.* from (
-      select * from unnest(message_ids, queue_ids) with ordinality u(message_id, queue_id, place) order by 1, 2
+    select u.place, d.*, (coalesce(u.cause, causes[1]) || jsonb_build_object('at', now_ms))::text as step from (
+      select * from unnest(message_ids, queue_ids, causes) with ordinality u(message_id, queue_id, cause, place) order by 1, 2
     ) u, lateral (
       select * from ${s}.deliveries d where d.message_id = u.message_id and d.queue_id = u.queue_id for update
     ) d
   ), marked as (
-    update ${s}.deliveries d set cancel_requested = true from locked l
+    update ${s}.deliveries d set cancel_requested = true, attempt_log = ${withIntervention('d.attempt_log', 'cancelled', 'l.step')} from locked l
     where d.message_id = l.message_id and d.queue_id = l.queue_id and l.claim_token is not null
   )
-  select array_agg((message_id, queue_id, 'cancelled', attempts, ${WITHOUT_PROGRESS}, null)::${f}ending) filter (where claim_token is null),
+  select array_agg((message_id, queue_id, 'cancelled', attempts, ${withIntervention(WITHOUT_PROGRESS, 'cancelled', 'step')}, null, null)::${f}ending)
+      filter (where claim_token is null),
     array_agg(place) filter (where claim_token is null), count(claim_token)
   into endings, ended, running from locked;
   perform ${f}finish(endings, now_ms);
@@ -117,7 +119,7 @@ end $$;
 create or replace function ${f}complete(request text) returns text language plpgsql ${FIXED_PLANS} as $$
 declare
   input jsonb := request;
-  ending ${f}ending := (input->>'message', input->>'queue', 'delivered', input->>'attempts', input->>'attemptLog', input->>'token');
+  ending ${f}ending := (input->>'message', input->>'queue', 'delivered', input->>'attempts', input->>'attemptLog', input->>'token', null);
 begin
   if input->>'store' <> (select id from ${s}.store) then return 'foreign'; end if;
   perform from ${s}.deliveries d

@@ -40,7 +40,8 @@ begin
     -- Cancelling counts against groups, whose rows a caller's transaction may hold for long.
     if cardinality(group_ids) > cardinality(array(
       select 1 from ${s}.message_groups where id = any(group_ids) for update skip locked)) then return null; end if;
-    perform ${f}cancel(trim_array(ids, 1), array_fill(k.queue_id, array[cardinality(ids) - 1]), now_ms);
+    perform ${f}cancel(trim_array(ids, 1), array_fill(k.queue_id, array[cardinality(ids) - 1]), now_ms,
+      array[jsonb_build_object('byMessage', latest::text)]);
     update ${s}.deliveries set first_due_at = first_due, due_at = least(due_at, first_due + q.gather_max_wait_ms - q.gather_wait_ms)
     where message_id = latest and queue_id = k.queue_id;
   end if;

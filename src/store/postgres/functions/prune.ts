@@ -1,3 +1,4 @@
+import { QUEUE_REMOVED } from '../../reports.js';
 import { READY } from '../../stages.js';
 import type { Names } from '../site.js';
 import { queuesIn } from './fragments.js';
@@ -43,7 +44,7 @@ declare
   keys integer;
 begin
   if not pg_try_advisory_xact_lock('${s}.messages'::regclass::integer, 0) then return 'false'; end if;
-  perform ${f}cancel(array_agg(message_id), array_agg(queue_id), now_ms)
+  perform ${f}cancel(array_agg(message_id), array_agg(queue_id), now_ms, array['${JSON.stringify(QUEUE_REMOVED)}'::jsonb])
   from (${stranded(`stage = ${READY}`)} union all ${stranded(`stage <> ${READY}`)}) d having count(*) > 0;
 
   with logged as (

@@ -1,10 +1,11 @@
 import { ERASED, IN_DIGEST, READY, SUSPECT, TIMER } from '../../stages.js';
 import type { Names } from '../site.js';
 import { GROUP_WAIT, WITHOUT_PROGRESS } from './finish.js';
+import { interventionOf, withIntervention } from './interventions.js';
 import { LOCK_WAIT, NOW, WORKING } from './plans.js';
 
 const OUTCOMES = `jsonb_to_recordset(input->'outcomes') o(n integer, message bigint, queue integer, token bigint, state text,
-      wait bigint, throttle bigint, suspicion smallint, attempts integer, "attemptLog" text)`;
+      wait bigint, throttle bigint, suspicion smallint, attempts integer, "attemptLog" text, "errorGroup" text)`;
 const HELD = 'd.message_id = o.message and d.queue_id = o.queue and d.claim_token is not distinct from o.token';
 const WAIT_FOR_LOCKS = `perform set_config('lock_timeout', '${LOCK_WAIT}', true)`;
 
@@ -21,7 +22,7 @@ declare
 begin
   with locked as (
     select o.*, o."attemptLog" as attempt_log, d.tenant, d.key, d.holds_key or d.digest_id is not null as moves_key,
-      d.cancel_requested and o.state <> 'delivered' as overruled
+      d.cancel_requested and o.state <> 'delivered' as overruled, ${interventionOf('d.attempt_log', 'cancelled')} as cancellation
     from ${OUTCOMES}, lateral (select * from ${s}.deliveries d where ${HELD} and (d.group_id = any(busy_groups)) is not true
       for update skip locked) d
   ), waiting as (
@@ -34,8 +35,9 @@ begin
     from locked o where d.message_id = o.message and d.queue_id = o.queue and o.state = 'waiting' and not o.overruled
   )
   select array_agg((message, queue, case when overruled then 'cancelled' else state end, attempts,
-      case when overruled then ${WITHOUT_PROGRESS} else attempt_log end,
-      null)::${f}ending) filter (where state <> 'waiting' or overruled),
+      case when overruled then coalesce(${withIntervention(WITHOUT_PROGRESS, 'cancelled', 'cancellation')}, ${WITHOUT_PROGRESS})
+        else attempt_log end,
+      null, "errorGroup")::${f}ending) filter (where state <> 'waiting' or overruled),
     coalesce(array_agg(n) filter (where not overruled), '{}'), coalesce(array_agg(n) filter (where overruled), '{}'),
     array_agg((queue, tenant, key)::${f}ordered_key) filter (where moves_key), bool_or(throttle is not null)
   into endings, applied, cancelled, keys, throttles from locked;
@@ -66,6 +68,7 @@ declare
   input jsonb := request;
   now_ms bigint := ${NOW};
   all_notes jsonb := nullif(input->'notes', 'null');
+  durations integer[] := input->>'durations';
   written text[];
   keys ${f}ordered_key[];
   group_ids bigint[];
@@ -88,10 +91,11 @@ begin
       ) run
       where d.message_id between run.first and run.last and d.queue_id = run.queue_id and d.claim_token = run.token
       returning d.message_id, d.queue_id, d.claim_token, d.due_at, all_notes->>(run.place + d.message_id - run.first)::integer as note,
+        durations[run.place + d.message_id - run.first + 1] as duration,
         d.secret is not null as had_secret, d.holds_key or d.digest_id is not null as frees_key, d.tenant, d.key, d.group_id, d.stage
     ), kept as (
-      insert into ${s}.delivered_batches (id_block, ended_at, queue_id, had_secret, message_ids, due_times, notes)
-      select message_id >> 6, now_ms, queue_id, had_secret, array_agg(message_id), array_agg(due_at),
+      insert into ${s}.delivered_batches (id_block, ended_at, queue_id, had_secret, message_ids, due_times, durations_ms, notes)
+      select message_id >> 6, now_ms, queue_id, had_secret, array_agg(message_id), array_agg(due_at), array_agg(duration),
         array_agg(note) filter (where all_notes is not null)
       from gone where stage <> ${ERASED} group by 1, 3, 4
     )

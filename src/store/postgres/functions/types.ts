@@ -4,7 +4,8 @@ import { SHARED } from './columns.js';
 const TYPES = {
   shared_values: Object.entries(SHARED).map((field) => field.join(' ')),
   ordered_key: 'queue_id integer, tenant text collate "C", key text collate "C"',
-  ending: 'message_id bigint, queue_id integer, state text, attempts integer, attempt_log text, claim_token bigint',
+  ending:
+    'message_id bigint, queue_id integer, state text, attempts integer, attempt_log text, claim_token bigint, error_group text',
 };
 
 /** The types that the functions pass to each other. */

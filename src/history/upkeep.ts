@@ -1,0 +1,42 @@
+import type { Engine } from '../engine.js';
+import type { Sum, Uncounted } from '../store/history.js';
+import { sleep } from '../timers.js';
+import { COARSE, charted, EVERY_QUEUE, FINE, merged, SLOT_TIME, totalled } from './layout.js';
+
+const COUNTED_AT_ONCE = 50_000;
+
+async function sumsOf({ catalog }: Engine, { groups }: Uncounted): Promise<Sum[]> {
+  await catalog.learnQueuesOf(groups.flatMap(([, queues]) => queues.map((queue) => ({ queue }))));
+  const sums = groups.flatMap(([minute, queues, count]) => [
+    ...[EVERY_QUEUE, ...queues].flatMap((queue) => charted(minute, queue, 'published', count)),
+    ...(queues.length > 0 ? queues.flatMap((id) => catalog.byId(id)?.name ?? []) : ['']).map((name) =>
+      totalled(name, 'published', count),
+    ),
+  ]);
+  return merged(sums);
+}
+
+/**
+ * Adds new messages to the history. Counting them afterwards costs publishers nothing, and takes in those published from
+ * SQL. It gives the sums that cannot be stored yet, because a transaction that is still open may add to them.
+ */
+export async function countPublished(engine: Engine, stopped: () => boolean): Promise<Sum[]> {
+  const { history } = engine.store;
+  do {
+    const uncounted = await history.uncounted(COUNTED_AT_ONCE);
+    const { from, to, more, final } = uncounted;
+    const sums = await sumsOf(engine, uncounted);
+    if (!final) return sums;
+    if (from !== to) await history.add(sums, { from, to });
+    if (!more) break;
+    await sleep(0);
+  } while (!stopped());
+  return [];
+}
+
+/** Deletes the sums that no chart reaches back to. */
+export async function pruneSums({ store, time }: Engine, stopped: () => boolean): Promise<void> {
+  for (const { step, keep } of [FINE, COARSE, SLOT_TIME]) {
+    while (!stopped() && (await store.history.prune(step, time.now() - keep - step))) await sleep(1);
+  }
+}
