@@ -9,11 +9,13 @@ const USAGE = `Usage: npm run chaos -- [options]
   --minutes M   of load on each store (default 2)
   --store S     sqlite or postgres (default: one after the other)
   --rate R      messages a second (default 1000)
-  --gap G       mean seconds between faults (default 5)`;
+  --gap G       mean seconds between faults (default 5)
+  --from-format 1  starts with a backlog that release 0.1.0 has published, and migrates it`;
 
-const { stores, seed, minutes, rate, gap } = readFlags(USAGE, { seed: 1, minutes: 2, rate: 1000, gap: 5 });
+const defaults = { seed: 1, minutes: 2, rate: 1000, gap: 5, 'from-format': 2 };
+const { stores, seed, minutes, rate, gap, 'from-format': fromFormat } = readFlags(USAGE, defaults);
 compileApplication();
 for (const store of stores) {
-  const scenario = { ...CAST, store, seed, rate, length: minutes * 60_000, gap: gap * 1000 };
+  const scenario = { ...CAST, store, seed, rate, fromFormat, length: minutes * 60_000, gap: gap * 1000 };
   judge(`Chaos on ${store}: seed ${seed}, ${minutes} min, ${rate} messages/s`, await run(scenario));
 }

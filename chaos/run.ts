@@ -5,6 +5,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { Postrider } from 'postrider';
 import type { Evidence } from './evidence.js';
 import { Seat } from './fleet.js';
+import { publishInFormat1 } from './format-1.js';
 import { readJournal } from './journal.js';
 import { Nemesis } from './nemesis.js';
 import { plan } from './plan.js';
@@ -29,6 +30,8 @@ export interface Scenario {
   workers: string[];
   keep?: string;
   workerFlags?: string[];
+  /** With 1, the store starts with a backlog that release 0.1.0 has published, and is migrated. */
+  fromFormat?: number;
 }
 
 export const CAST = { publishers: ['p1', 'p2'], workers: ['w1', 'w2', 'w3'] };
@@ -49,6 +52,7 @@ export async function run(scenario: Scenario): Promise<Run> {
   const seats = await seatsFor(scenario, site, folder);
   const dismiss = (role: Seat['role']) => Promise.all(seats.map((seat) => seat.role === role && seat.dismiss()));
   try {
+    const earlier = scenario.fromFormat === 1 && (await publishInFormat1(site.database, scenario.seed));
     await (await Postrider.open({ database: site.database, queues })).close();
     for (const seat of seats) seat.start();
     await Promise.all(seats.map(underway));
@@ -67,6 +71,7 @@ export async function run(scenario: Scenario): Promise<Run> {
     };
     writeFileSync(join(folder, 'findings.json'), JSON.stringify(findings));
     const journals = seats.flatMap((seat) => seat.names.map((name) => [name, readJournal(seat.journalOf(name))]));
+    if (earlier) journals.push(['p0.1', earlier]);
     return { evidence: { journals: Object.fromEntries(journals), ...findings }, folder, kept };
   } finally {
     await Promise.all(seats.map((seat) => seat.kill()));
