@@ -14,6 +14,9 @@ import type { StoreKind } from './sites/site.js';
 import { leakyFiles, SqliteSite } from './sites/sqlite.js';
 import { queues } from './workload.js';
 
+// The checker searches the store for secrets, which encryption would hide. The run's processes inherit this.
+process.env.POSTRIDER_SECRET_KEYS = 'none';
+
 /** What is still undelivered this long after the last fault counts as lost. */
 const LONGEST_DRAIN = 120_000;
 
