@@ -176,6 +176,20 @@ eachStore('a digest', (store) => {
     expect((await items(post)).map(outcomes)).toEqual(Array(4).fill(['failed', 'delivered']));
   });
 
+  test('can be completed member by member', async () => {
+    const { post, database, add } = await digesting(store);
+    const { tx, sql } = await caller(store, database);
+    await add(0, 1, 2);
+    await post.runDue({
+      async q({ digest }) {
+        await sql('BEGIN');
+        for (const { complete } of digest) await complete(tx);
+        await sql('COMMIT');
+      },
+    });
+    expect(await states(post)).toEqual(Array(3).fill('delivered'));
+  });
+
   test("keeps every member's secret out of errors, and erases them all", async () => {
     const { post, database, clock, logs, work } = await digesting(store, { secrets: true }, (all) => {
       if (all[0].attempt === 1) throw new Error(all.map(({ secret }) => secret.code).join());

@@ -33,6 +33,7 @@ export class RunningDelivery {
   /** For how many milliseconds its handler ran, once that has ended. */
   duration: number | undefined;
   #completed = false;
+  #completesItself = false;
   #controller: AbortController | undefined;
   #note: string | undefined;
   #response: AttemptResponse | undefined;
@@ -110,11 +111,11 @@ export class RunningDelivery {
   }
 
   complete(tx: Transaction): Eventually<void> {
+    this.#completesItself = true;
+    // A handler may go through its digest and complete each member, of which this is the last.
+    const members = this.digest?.filter((member) => member === this || !member.#completesItself) ?? [this];
     return within(tx, () =>
-      (this.digest ?? [this]).reduce<Eventually<void>>(
-        (before, member) => andThen(before, () => member.#completeOne(tx)),
-        undefined,
-      ),
+      members.reduce<Eventually<void>>((before, member) => andThen(before, () => member.#completeOne(tx)), undefined),
     );
   }
 
