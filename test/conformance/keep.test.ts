@@ -49,8 +49,10 @@ eachStore('keep', (store) => {
     const [{ receipt }] = await post.pull.claim('job');
     await post.pull.settle([{ receipt, outcome: 'ack' }]);
     await clock.advance('2m');
-    await post.pull.claim('job');
-    await eventually(async () => expect(await sql(database, 'select id from $messages')).toEqual([]));
+    await eventually(async () => {
+      await post.pull.claim('job');
+      expect(await sql(database, 'select id from $messages')).toEqual([]);
+    });
   });
 
   test('of nothing does not make complete(tx) look like a lost lease', async () => {
