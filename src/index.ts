@@ -1,9 +1,18 @@
+export type { Audit, AuditEntry, AuditOptions, AuditPage } from './admin/audit.js';
+export type { DeadLetterGroup } from './admin/dead-letters.js';
 export type { QueueDefinition } from './admin/definitions.js';
-export type { Deliveries, DeliveryPage, ListOptions, Redriven, WaitOptions } from './admin/deliveries.js';
+export type { Deliveries, DeliveryPage, ListOptions, Redriven, Rescheduled, WaitOptions } from './admin/deliveries.js';
 export type { Erased, EraseFilter } from './admin/erase.js';
 export type { DeliveryFilter } from './admin/filter.js';
+export type { Finding, Inspection } from './admin/findings.js';
+export type { QueueOutage, WorkerStatus } from './admin/fleet.js';
+export type { HistoryOptions, HistoryPoint } from './admin/history.js';
 export type { DeliveryItem, HistoryEntry } from './admin/items.js';
-export type { QueueStatus, Queues, Routing } from './admin/queues.js';
+export type { MessageItem, MessageListOptions, MessagePage, Messages, Replayed } from './admin/messages.js';
+export type { PassedOver } from './admin/passed-over.js';
+export type { QueueStatus } from './admin/queue-status.js';
+export type { Queues, Routing } from './admin/queues.js';
+export type { Resent } from './admin/resend.js';
 export type {
   ScheduleDefinition,
   ScheduleItem,
@@ -11,8 +20,10 @@ export type {
   SchedulePage,
   Schedules,
 } from './admin/schedules.js';
-export type { Inspection, ScheduleStatus, Statistics, WorkerStatus } from './admin/statistics.js';
+export type { ScheduleStatus, Statistics } from './admin/statistics.js';
+export type { Load, TenantLoad } from './admin/tenant-load.js';
 export type { TenantItem, TenantPage, TenantScope, TenantSettings, Tenants, TenantUpdate } from './admin/tenants.js';
+export type { Waiting } from './admin/wait-reasons.js';
 export type { BatchHandler, Delivery, Handler, Json, Middleware } from './api/delivery.js';
 export type { DataOf, DeliveryOf, Handlers, QueueSet, TopicOf, Topics } from './api/topics.js';
 export type * from './api/transaction.js';
@@ -25,7 +36,9 @@ export type { OpenOptions } from './options.js';
 export type { AttemptResponse } from './policy/attempt-log.js';
 export type { Duration } from './policy/duration.js';
 export type { Identifier } from './policy/names.js';
+export type { Recipients } from './policy/resending.js';
 export type { Instant } from './policy/time.js';
+export type { WaitReason } from './policy/waiting.js';
 export {
   type Message,
   Postrider,

@@ -1,9 +1,11 @@
 import { z } from 'zod';
+import { Audit } from './admin/audit.js';
 import { Declarations } from './admin/declarations.js';
 import { checkQueue } from './admin/definitions.js';
 import { Deliveries } from './admin/deliveries.js';
 import { EndpointQueues } from './admin/endpoint-queues.js';
 import { type Erased, type EraseFilter, erase } from './admin/erase.js';
+import { Messages } from './admin/messages.js';
 import { Queues } from './admin/queues.js';
 import { Schedules } from './admin/schedules.js';
 import { Statistics } from './admin/statistics.js';
@@ -88,6 +90,10 @@ export class Postrider<T extends Topics = Topics, Q extends QueueSet = QueueSet>
   readonly deliveries: Deliveries;
   /** Schedules that are defined at run time. */
   readonly schedules: Schedules<T>;
+  /** Looks at kept messages, unrouted ones too. */
+  readonly messages: Messages;
+  /** Who changed what, and when. */
+  readonly audit: Audit;
   /** Weights, limits and pauses for single tenants. */
   readonly tenants: Tenants;
   /** Figures for operators. */
@@ -113,6 +119,8 @@ export class Postrider<T extends Topics = Topics, Q extends QueueSet = QueueSet>
     this.forEndpoints = new EndpointQueues(this.#engine);
     this.deliveries = new Deliveries(this.#engine);
     this.schedules = new Schedules(this.#engine, this.#publisher);
+    this.messages = new Messages(this.#engine);
+    this.audit = new Audit(this.#engine);
     this.tenants = new Tenants(this.#engine);
     this.#declarations = new Declarations(this.#engine);
     this.statistics = new Statistics(this.#engine, this.#schedules);
@@ -274,6 +282,7 @@ export class Postrider<T extends Topics = Topics, Q extends QueueSet = QueueSet>
       Promise.all([
         ...ticks,
         this.#engine.tally.close(),
+        this.pull.signOff(),
         this.#publisher.drain().then(() => this.#declarations.stop()),
       ]),
       timeUp,

@@ -5,7 +5,7 @@ const LEAST_CAP = 1000;
 const ROWS_IN_ALL = 250_000;
 
 /** How far each of this many counts may go, so that together they stay quick. */
-export function capFor(counts: number): number {
+function capFor(counts: number): number {
   return Math.max(LEAST_CAP, Math.floor(ROWS_IN_ALL / Math.max(counts, 1)));
 }
 

@@ -4,23 +4,29 @@ import type { InTransaction, Transaction } from '../api/transaction.js';
 import type { Engine } from '../engine.js';
 import { PostriderError, show } from '../errors.js';
 import { andThen, type Eventually } from '../eventually.js';
-import { parseDeliveryId } from '../ids.js';
-import type { Duration } from '../policy/duration.js';
+import { deliveryId, parseDeliveryId } from '../ids.js';
+import { DAY, type Duration } from '../policy/duration.js';
 import type { Instant } from '../policy/time.js';
-import type { Cancelled, Filter, Skipped, State } from '../store/reports.js';
+import { type Cancelled, type Cause, type Filter, NONE_SKIPPED, type Skipped, type State } from '../store/reports.js';
 import type { Writes } from '../store/store.js';
 import { POLL_NOW } from '../store/wakes.js';
 import { checkTx, within, writesOf } from '../transactions.js';
+import { groupOldErrors } from './dead-letters.js';
 import {
   checkFilter,
   checkTimes,
+  DEAD,
   type DeliveryFilter,
   filterFields,
   instant,
+  pageFields,
   refuseUndefined,
   resolve,
 } from './filter.js';
 import { type DeliveryItem, toItem } from './items.js';
+import { type Resent, resend } from './resend.js';
+import { searchPage, spans } from './spans.js';
+import { explainWaiting } from './wait-reasons.js';
 import { DeliveryWaiters } from './waiting.js';
 
 /** A filter, and which page of its deliveries to give. */
@@ -36,7 +42,7 @@ export interface ListOptions extends DeliveryFilter {
 /** One page of deliveries. */
 export interface DeliveryPage {
   items: DeliveryItem[];
-  /** Pass it as `after` for the next page. Undefined on the last. */
+  /** Pass it as `after` for the next page. Undefined on the last. With `contains`, even an empty page may have one. */
   next: string | undefined;
 }
 
@@ -54,12 +60,15 @@ export interface WaitOptions {
 }
 
 const waitOptions = options({ timeout: wait.optional(), signal: z.instanceof(AbortSignal).optional() });
-const listOptions = options({
-  ...filterFields,
-  limit: z.int().min(1).max(10_000).default(100),
-  after: z.string().nullish(),
-  order: z.enum(['oldest', 'newest']).default('oldest'),
-});
+/** What `deliveries.reschedule` gives. */
+export interface Rescheduled {
+  count: number;
+  /** How many of them will now expire before they fall due, if any will. */
+  expiring?: number;
+}
+
+const listOptions = options({ ...filterFields, ...pageFields });
+const resendOptions = options({ onlyRefused: z.boolean().default(false) });
 const rescheduleOptions = options({ delay: duration.optional(), at: instant.optional() }).refine(
   ({ delay, at }) => (delay === undefined) !== (at === undefined),
   'Give either delay or at.',
@@ -67,6 +76,7 @@ const rescheduleOptions = options({ delay: duration.optional(), at: instant.opti
 
 /** Counting stops here, so that it stays quick on any store. */
 const MOST_COUNTED = 100_000;
+const ONE = { limit: 1, after: null, newestFirst: false };
 
 /** Looks at deliveries and mends them. */
 export class Deliveries {
@@ -90,15 +100,27 @@ export class Deliveries {
     if (cursor === undefined)
       throw new PostriderError('INVALID_OPTION', `after must be a page's next; got ${show(after)}.`);
     const page = { limit, after: cursor, newestFirst: order === 'newest' };
-    const { rows, more } = await store.admin.list(await resolve(catalog, store, filter), page);
+    const resolved = await this.#grouped(await resolve(catalog, store, filter));
+    const { rows, more, readTo } = isSearch(resolved)
+      ? await searchPage(store.admin, { ...page, start: cursor?.message }, (span, limit) =>
+          store.admin.list({ ...resolved, ...span }, { ...page, limit }),
+        )
+      : { ...(await store.admin.list(resolved, page)), readTo: undefined };
     await catalog.learnQueuesOf(rows);
-    const items = rows.map((row) => toItem(row, catalog.byId(row.queue)?.name ?? `#${row.queue}`));
-    return { items, next: more ? items.at(-1)!.id : undefined };
+    const waiting = await explainWaiting(this.#engine, rows);
+    const items = rows.map((row) => toItem(row, catalog.nameOf(row.queue), waiting.get(row)));
+    return { items, next: more ? items.at(-1)!.id : readTo && cursorPast(readTo, page.newestFirst) };
   }
 
   /** Counts matching deliveries, up to 100,000. `capped` means that there are more. */
   async count(filter: DeliveryFilter = {}): Promise<{ count: number; capped: boolean }> {
-    const count = await this.#engine.store.admin.count(await this.#resolve(filter), MOST_COUNTED + 1);
+    const { admin } = this.#engine.store;
+    const resolved = await this.#grouped(await this.#resolve(filter));
+    let count = 0;
+    for await (const span of isSearch(resolved) ? spans(admin, false) : [{}]) {
+      count += await admin.count({ ...resolved, ...span }, MOST_COUNTED + 1);
+      if (count > MOST_COUNTED) break;
+    }
     return { count: Math.min(count, MOST_COUNTED), capped: count > MOST_COUNTED };
   }
 
@@ -116,38 +138,65 @@ export class Deliveries {
   ): InTransaction<Tx, Cancelled>;
   cancel(filter: DeliveryFilter, options: { tx?: Transaction } = {}): Eventually<Cancelled> {
     const { store } = this.#engine;
+    const cancel = (target: Writes): Eventually<Cancelled> =>
+      andThen(this.#resolve(filter, 'cancel', ['waiting', 'running'], target), (resolved) =>
+        target.cancel(resolved, this.#cause),
+      );
     return within(options?.tx, () => {
-      return andThen(writesOf(store, checkTx(options, 'deliveries.cancel')), (target) =>
-        andThen(this.#resolve(filter, 'cancel', ['waiting', 'running'], target), (resolved) =>
-          target.cancel(resolved, { by: this.#engine.audit.actor }),
-        ),
+      const tx = checkTx(options, 'deliveries.cancel');
+      if (tx !== undefined) return andThen(writesOf(store, tx), cancel);
+      return andThen(cancel(store), (result) =>
+        this.#audited('cancel', filter, result, result.cancelled + result.running),
       );
     });
   }
 
   /** Gives waiting deliveries a new due time. Their deadlines stay as they are. */
-  async reschedule(filter: DeliveryFilter, when: { delay: Duration } | { at: Instant }): Promise<{ count: number }> {
+  async reschedule(filter: DeliveryFilter, when: { delay: Duration } | { at: Instant }): Promise<Rescheduled> {
+    const { admin } = this.#engine.store;
     const { at = null, delay = 0 } = check(rescheduleOptions, when, 'deliveries.reschedule');
     checkTimes(when, this.#engine.clock);
-    return this.#changed(
-      await this.#engine.store.admin.reschedule(await this.#resolve(filter, 'reschedule', ['waiting']), at, delay),
-    );
+    const resolved = await this.#resolve(filter, 'reschedule', ['waiting']);
+    if (at !== null || delay > 0) {
+      const { now } = await admin.extent();
+      const [named] = filter.id === undefined ? [] : (await admin.list(resolved, ONE)).rows;
+      checkNewTime(at ?? now + delay, now, named?.expires ?? null);
+    }
+    const { count, expiring } = await admin.reschedule(resolved, at, delay, this.#cause);
+    if (count > 0) this.#engine.store.announce(POLL_NOW);
+    const given = at === null ? { delay } : { at: new Date(at) };
+    return this.#audited('reschedule', filter, { count, ...(expiring > 0 && { expiring }) }, count, given);
   }
 
   /** Makes dead deliveries due now, with a full set of attempts. Those that must not be sent any more stay dead. */
   async redrive(filter: DeliveryFilter): Promise<Redriven> {
-    const { redriven = 0, ...skipped } = await this.#engine.store.admin.redrive(
-      await this.#resolve(filter, 'redrive', ['dead']),
-    );
-    return {
-      ...this.#changed(redriven),
-      skipped: { expired: 0, superseded: 0, secretErased: 0, queueRemoved: 0, ...skipped },
-    };
+    const { store } = this.#engine;
+    const resolved = await this.#grouped(await this.#resolve(filter, 'redrive', DEAD));
+    const { redriven: count = 0, ...skipped } = await store.admin.redrive(resolved, this.#cause);
+    if (count > 0) store.announce(POLL_NOW);
+    return this.#audited('redrive', filter, { count, skipped: { ...NONE_SKIPPED, ...skipped } }, count);
+  }
+
+  /**
+   * Sends delivered, expired or cancelled deliveries again, each as a new message to its own queue. With `onlyRefused`
+   * it takes the mails that some recipients refused, and sends to those recipients alone.
+   */
+  async resend(filter: DeliveryFilter, options: { onlyRefused?: boolean } = {}): Promise<Resent> {
+    const given = check(resendOptions, options, 'deliveries.resend');
+    const resolved = await this.#resolve(filter, 'resend', ['delivered', 'expired', 'cancelled']);
+    const result = await resend(this.#engine, resolved, given.onlyRefused);
+    return this.#audited('resend', filter, result, result.count, given.onlyRefused ? given : {});
   }
 
   /** Deletes dead deliveries. */
   async discard(filter: DeliveryFilter): Promise<{ count: number }> {
-    return { count: await this.#engine.store.admin.discard(await this.#resolve(filter, 'discard', ['dead'])) };
+    const resolved = await this.#grouped(await this.#resolve(filter, 'discard', DEAD));
+    const count = await this.#engine.store.admin.discard(resolved);
+    return this.#audited('discard', filter, { count }, count);
+  }
+
+  get #cause(): Cause {
+    return { by: this.#engine.audit.actor };
   }
 
   #resolve(
@@ -161,8 +210,50 @@ export class Deliveries {
     return resolve(this.#engine.catalog, from, checkFilter(filter, change), among);
   }
 
-  #changed(count: number): { count: number } {
-    if (count > 0) this.#engine.store.announce(POLL_NOW);
-    return { count };
+  async #grouped(filter: Filter): Promise<Filter> {
+    if ((filter.error ?? filter.errorGroup) !== undefined) await groupOldErrors(this.#engine.store.admin);
+    return filter;
+  }
+
+  /** Records a call that has changed something, and gives its result. */
+  async #audited<Result>(
+    verb: string,
+    given: DeliveryFilter,
+    result: Result,
+    changed: number,
+    options = {},
+  ): Promise<Result> {
+    // What is searched for in data is often personal, and `erase` could not find it here.
+    const filter = { ...checkFilter(given), ...(given.contains !== undefined && { contains: '[withheld]' }) };
+    if (changed > 0)
+      await this.#engine.audit.record(`deliveries.${verb}`, { filter, ...options, result }, filter.tenant);
+    return result;
+  }
+}
+
+/** Whether the filter has to read through messages' data, with no index to narrow it. */
+function isSearch({ dataPattern, message, messages, key }: Filter): boolean {
+  return dataPattern !== undefined && (message ?? messages ?? key) === undefined;
+}
+
+/** A cursor that lies past every delivery of a message, since no queue has so high an id, or a lower one than 1. */
+function cursorPast(message: string, newestFirst: boolean): string {
+  return deliveryId({ message, queue: newestFirst ? 1 : 999_999_999 });
+}
+
+/** Refuses a due time that is surely a slip. `expires` is the deadline of the one delivery that the call names. */
+function checkNewTime(due: number, now: number, expires: number | null): void {
+  const iso = (time: number): string => new Date(time).toISOString();
+  if (due < now - DAY) {
+    throw new PostriderError(
+      'INVALID_OPTION',
+      `deliveries.reschedule: ${iso(due)} is more than a day ago. Check the date, or give { delay: 0 } to send now.`,
+    );
+  }
+  if (expires !== null && due >= expires) {
+    throw new PostriderError(
+      'INVALID_OPTION',
+      `deliveries.reschedule: the delivery expires at ${iso(expires)}, so it would never be sent. Give an earlier time, or cancel it.`,
+    );
   }
 }

@@ -6,14 +6,17 @@ import { andThen, type Eventually } from '../eventually.js';
 import { isId, parseDeliveryId } from '../ids.js';
 import { type Duration, waitOf } from '../policy/duration.js';
 import { checkTopic, type Identifier } from '../policy/names.js';
+import { dataPattern, lastErrorPattern } from '../policy/search.js';
 import { epochOf, type Instant, plausibleEpochOf } from '../policy/time.js';
 import type { Catalog } from '../queues/catalog.js';
-import type { Filter, State } from '../store/reports.js';
+import { anyOf, type Filter, type State } from '../store/reports.js';
 import type { Writes } from '../store/store.js';
 
 /** Which deliveries a call is about. Every field that is given must match. */
 export interface DeliveryFilter {
   id?: string;
+  /** Any of these deliveries, up to 5,000. */
+  ids?: readonly string[];
   messageId?: string;
   queue?: string;
   topic?: string;
@@ -24,13 +27,26 @@ export interface DeliveryFilter {
   since?: Instant;
   /** Published before this time. */
   until?: Instant;
+  /** Its last error holds this text, in any letter case, or it is dead and in this group of `statistics.deadLetters`. */
+  error?: string;
+  /** It is dead, and in exactly this group of `statistics.deadLetters`. */
+  errorGroup?: string;
+  /** Its message's data holds this text, in any letter case. */
+  contains?: string;
 }
 
 export const instant = z.custom<Instant>().transform(reading((value: Instant) => epochOf(value, 'It')));
 const state = z.enum(['waiting', 'running', 'delivered', 'dead', 'expired', 'cancelled']);
 
+const searchText = z
+  .string()
+  .max(1000)
+  .regex(/^[^\0]*$/, 'It must not hold a NUL character.')
+  .overwrite((text) => text.toWellFormed());
+
 export const filterFields = {
   id: z.string().optional(),
+  ids: z.array(z.string()).max(5000).optional(),
   messageId: z.string().optional(),
   queue: z.string().optional(),
   topic: z.string().transform(reading(checkTopic)).optional(),
@@ -41,10 +57,21 @@ export const filterFields = {
     .optional(),
   since: instant.optional(),
   until: instant.optional(),
+  error: searchText.min(1).optional(),
+  errorGroup: searchText.optional(),
+  contains: searchText.min(1).optional(),
+};
+
+export const DEAD: State[] = ['dead'];
+
+export const pageFields = {
+  limit: z.int().min(1).max(10_000).default(100),
+  after: z.string().nullish(),
+  order: z.enum(['oldest', 'newest']).default('oldest'),
 };
 
 const filterOptions = options(filterFields);
-type CheckedFilter = z.output<typeof filterOptions>;
+export type CheckedFilter = z.output<typeof filterOptions>;
 
 /** A forgotten variable must never widen a filter. */
 export function refuseUndefined(given: object): void {
@@ -81,14 +108,22 @@ export function checkFilter(given: DeliveryFilter, change?: string): CheckedFilt
 
 /** Puts a filter in the store's terms. Only deliveries in one of the states `among` can match. */
 export function resolve(catalog: Catalog, from: Writes, filter: CheckedFilter, among?: State[]): Eventually<Filter> {
-  const { id, messageId, queue: name, state, ...rest } = filter;
+  const { id, ids, messageId, queue: name, state, contains, ...rest } = filter;
   const known = name === undefined || catalog.byName(name) !== undefined;
   return andThen(known ? undefined : catalog.refresh(from), () => {
     const queue = name === undefined ? undefined : (catalog.byName(name) ?? catalog.require(name)).id;
     const ref = id === undefined ? { message: messageId, queue } : parseDeliveryId(id);
     const agrees = ref && (messageId ?? ref.message) === ref.message && (queue ?? ref.queue) === ref.queue;
     if (!agrees || (ref.message !== undefined && !isId(ref.message))) return { states: [] };
-    const states = state === undefined ? among : [state].flat().filter((one) => among?.includes(one) ?? true);
-    return { ...rest, ...ref, states };
+    const possible = rest.errorGroup === undefined ? among : DEAD.filter((one) => among?.includes(one) ?? true);
+    const states = state === undefined ? possible : [state].flat().filter((one) => possible?.includes(one) ?? true);
+    return {
+      ...rest,
+      ...ref,
+      ...(ids && anyOf(ids.flatMap((one) => parseDeliveryId(one) ?? []))),
+      states,
+      errorPattern: rest.error && lastErrorPattern(rest.error),
+      dataPattern: contains && dataPattern(contains),
+    };
   });
 }

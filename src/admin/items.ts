@@ -1,6 +1,8 @@
 import { deliveryId } from '../ids.js';
-import { type HistoryStep, readLog, readValue, unpackNote } from '../policy/attempt-log.js';
-import type { Listed, State } from '../store/reports.js';
+import { type HistoryStep, lastError, readLog, readValue, unpackNote } from '../policy/attempt-log.js';
+import { originalOf, type Recipients, recipientsIn } from '../policy/resending.js';
+import type { Listed, ListedMessage, State } from '../store/reports.js';
+import type { Waiting } from './wait-reasons.js';
 
 /** One line of a delivery's history. */
 export interface HistoryEntry extends Omit<HistoryStep, 'at' | 'dueAt'> {
@@ -36,6 +38,14 @@ export interface DeliveryItem {
   progress: unknown;
   /** What the attempt that delivered it left in `delivery.result`. */
   result: unknown;
+  /** Why it waits, if it does. */
+  waiting: Waiting | undefined;
+  /** The error of the latest attempt that had one, however the delivery has ended since. */
+  lastError: string | undefined;
+  /** For a mail that only some of its recipients got: who did, and who was refused. */
+  recipients: Recipients | undefined;
+  /** The delivery that this one sends again. */
+  resentFrom: string | undefined;
   history: HistoryEntry[];
 }
 
@@ -48,28 +58,46 @@ function parse<T>(json: string | null, fallback: T): T {
   }
 }
 
-export function toItem(row: Listed, queue: string): DeliveryItem {
-  const { state, endedAt, expires } = row;
-  const { history, progress, result } = readLog(row.attemptLog);
-  // A cancellation and a first attempt that succeeded leave no step of their own.
-  if (endedAt !== null && history.at(-1)?.outcome !== state)
-    history.push({
-      at: endedAt,
-      outcome: state as HistoryStep['outcome'],
-      ...(row.note !== null && unpackNote(row.note)),
-    });
+/** What a delivery shows of its message. */
+export type MessageFields = Pick<
+  DeliveryItem,
+  'topic' | 'data' | 'json' | 'headers' | 'tenant' | 'key' | 'priority' | 'publishedAt'
+>;
+
+export function messageFields(row: Listed | ListedMessage): MessageFields {
   return {
-    id: deliveryId(row),
-    messageId: row.message,
-    queue,
     topic: row.topic,
     data: parse<unknown>(row.json, undefined),
     json: row.json,
-    headers: parse(row.headers, {}),
+    headers: parse<Record<string, string> | null>(row.headers, null) ?? {},
     tenant: row.tenant || undefined,
     key: row.key ?? undefined,
     priority: 0 - row.rank,
     publishedAt: new Date(row.publishedAt),
+  };
+}
+
+export function toItem(row: Listed, queue: string, waiting?: Waiting): DeliveryItem {
+  const { state, endedAt, expires } = row;
+  const { history, progress, result } = readLog(row.attemptLog);
+  // A first attempt that succeeded leaves no step of its own, and neither did a cancellation under format 1.
+  if (endedAt !== null && history.at(-1)?.outcome !== state)
+    history.push({
+      at: endedAt,
+      outcome: state as HistoryStep['outcome'],
+      ...(state === 'delivered' && { attempt: row.attempts }),
+      ...(row.duration !== null && { duration: row.duration }),
+      ...(row.note !== null && unpackNote(row.note)),
+    });
+  const id = deliveryId(row);
+  const message = messageFields(row);
+  const original = originalOf({ id, queue, ...message });
+  const returned = readValue(result);
+  return {
+    id,
+    messageId: row.message,
+    queue,
+    ...message,
     state,
     dueAt: new Date(row.due),
     expiresAt: expires === null ? undefined : new Date(expires),
@@ -77,7 +105,11 @@ export function toItem(row: Listed, queue: string): DeliveryItem {
     attempts: row.attempts + (state === 'running' ? 1 : 0),
     secretState: row.hadSecret ? (endedAt === null ? 'present' : 'erased') : undefined,
     progress: row.hadSecret ? undefined : readValue(progress),
-    result: readValue(result),
+    result: returned,
+    waiting,
+    lastError: lastError(history),
+    recipients: recipientsIn(returned),
+    resentFrom: original.id === id ? undefined : original.id,
     history: history.map(({ dueAt, ...step }) => ({
       ...step,
       at: new Date(step.at),

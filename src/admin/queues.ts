@@ -3,32 +3,14 @@ import { check, options } from '../api/check.js';
 import type { Engine } from '../engine.js';
 import { checkName, checkTopic, type Identifier } from '../policy/names.js';
 import type { Instant } from '../policy/time.js';
-import type { QueueOptions, StoredOptions } from '../queues/options.js';
+import type { QueueOptions } from '../queues/options.js';
 import type { Queue } from '../queues/queue.js';
 import { readOptions, withUnknown } from '../queues/stored-options.js';
-import type { State } from '../store/reports.js';
-import { countDeliveries } from './counts.js';
-import { checkQueue, define, definitionOf, type QueueDefinition, remove } from './definitions.js';
+import { checkQueue, define, definitionOf, type QueueDefinition, type Redefinition, remove } from './definitions.js';
 import { checkTimes, instant } from './filter.js';
+import { type PassedOver, whyPassedOver } from './passed-over.js';
+import { type QueueStatus, queueStatuses } from './queue-status.js';
 import { replay } from './replay.js';
-
-/** A queue and how it stands. */
-export interface QueueStatus {
-  name: string;
-  /** As they were given, less `settings`. */
-  options: StoredOptions;
-  /** Deliveries by state. Ended ones count for as long as they are kept. */
-  counts: Record<State, number>;
-  /** Counting stopped early, so the counts and the age are lower bounds. */
-  capped: boolean;
-  /** A count that has reached this may be higher. */
-  cap: number;
-  /** For how many milliseconds the oldest waiting delivery has been due; null if none is. */
-  oldestDueAge: number | null;
-  paused: boolean;
-  /** Open while some live worker holds the whole queue for an outage. */
-  breaker: 'open' | 'closed';
-}
 
 /** Where a message would go. */
 export interface Routing {
@@ -38,6 +20,7 @@ export interface Routing {
   cancels: string[];
 }
 
+const listOptions = options({ removed: z.boolean().default(false) });
 const removeOptions = options({ force: z.boolean().default(false) });
 const replayOptions = options({ since: instant.optional() });
 
@@ -54,20 +37,21 @@ export class Queues {
   async define(name: string, options: QueueOptions): Promise<void> {
     this.#engine.assertOpen();
     checkQueue(name, options);
-    await define(this.#engine, () => [{ name, options }]);
+    await this.#auditedChange('define', name, () => define(this.#engine, () => [{ name, options }]));
   }
 
   /** Replaces a queue's options with what `change` makes of them. If another process interferes, it is called again. */
   async update(name: string, change: (current: QueueOptions) => QueueOptions): Promise<void> {
     this.#engine.assertOpen();
-    await define(this.#engine, () => {
+    const plan = (): Redefinition[] => {
       const queue = this.#engine.catalog.require(name);
       const { settings } = definitionOf(this.#engine, queue);
       const { known, unknown } = readOptions(name, queue.stored.options);
       const changed = change({ ...structuredClone(known), ...(settings && { settings }) });
       checkQueue(name, changed, known);
       return [{ name, options: withUnknown(changed, unknown), isUpdate: true }];
-    });
+    };
+    await this.#auditedChange('update', name, () => define(this.#engine, plan));
   }
 
   /** A queue's definition, with its settings. */
@@ -83,28 +67,10 @@ export class Queues {
     return queues.map((queue) => definitionOf(this.#engine, queue));
   }
 
-  /** Every queue with its counts, by name. */
-  async list(): Promise<QueueStatus[]> {
-    const queues = await this.#refresh();
-    const counted = await countDeliveries(
-      this.#engine.store.admin,
-      queues.map(({ id }) => id),
-    );
-    return queues.map(({ id, name, options, stored: { paused } }) => {
-      const { queue: _, oldestDueAge, breakerOpen, cap, ...counts } = counted.get(id)!;
-      const capped = Object.values(counts).some((count) => count >= cap);
-      const age = oldestDueAge === null ? null : Math.max(0, oldestDueAge);
-      return {
-        name,
-        options,
-        counts,
-        capped,
-        cap,
-        oldestDueAge: age,
-        paused,
-        breaker: breakerOpen ? 'open' : 'closed',
-      };
-    });
+  /** Every queue with its counts, by name. With `removed`, also the removed queues that still have history. */
+  async list(options: { removed?: boolean } = {}): Promise<QueueStatus[]> {
+    this.#engine.assertOpen();
+    return queueStatuses(this.#engine, check(listOptions, options, 'queues.list').removed);
   }
 
   /** Says where a message would go, and publishes nothing. */
@@ -119,6 +85,14 @@ export class Queues {
       queues: subscribers.map(({ name, rules }) => ({ name, delay: rules.delay })),
       cancels: cancels.map((id) => catalog.byId(id)!.name),
     };
+  }
+
+  /** Says which queues cover a topic and still would not get the message, and why. */
+  async passedOver(topic: string, tenant: Identifier = ''): Promise<PassedOver[]> {
+    const queues = [...(await this.#refresh()), ...this.#engine.catalog.removed()];
+    const owner = tenant === '' ? '' : checkName(tenant, 'tenant');
+    checkTopic(topic);
+    return queues.flatMap((queue) => whyPassedOver(queue, topic, owner) ?? []);
   }
 
   /** No more deliveries are claimed from the queue. It goes on receiving them, and they go on expiring. */
@@ -136,22 +110,43 @@ export class Queues {
     const { since = 0 } = check(replayOptions, options, 'queues.replay');
     checkTimes(options, this.#engine.clock);
     await this.#refresh();
-    return { count: await replay(this.#engine, this.#engine.catalog.require(name), since) };
+    const result = { count: await replay(this.#engine, this.#engine.catalog.require(name), since) };
+    if (result.count > 0) await this.#audit('replay', name, { since: new Date(since), result });
+    return result;
   }
 
   /** Removes a queue, whose history stays listed. It refuses while deliveries are unfinished, which `force` cancels. */
   async remove(name: string, options: { force?: boolean } = {}): Promise<void> {
     const { force } = check(removeOptions, options, 'queues.remove');
     await remove(this.#engine, name, { force, byEndpoints: false });
+    await this.#audit('remove', name, { force });
   }
 
   async #setPaused(name: string, paused: boolean): Promise<void> {
     const { catalog } = this.#engine;
     this.#engine.assertOpen();
-    await catalog.change(() => {
-      const { stored } = catalog.require(name);
-      return stored.paused === paused ? [] : [{ ...stored, paused }];
-    });
+    await this.#auditedChange(paused ? 'pause' : 'resume', name, () =>
+      catalog.change(() => {
+        const { stored } = catalog.require(name);
+        return stored.paused === paused ? [] : [{ ...stored, paused }];
+      }),
+    );
+  }
+
+  /** Records a change of a queue, unless it has left the queue as it was. Settings may hold credentials, and are left out. */
+  async #auditedChange(verb: string, name: string, change: () => Promise<void>): Promise<void> {
+    const { catalog } = this.#engine;
+    await catalog.refresh();
+    const before = catalog.live(name);
+    await change();
+    const after = catalog.live(name);
+    if (after === before) return;
+    await this.#audit(verb, name, before?.stored.options === after?.stored.options ? {} : { options: after?.options });
+  }
+
+  #audit(verb: string, queue: string, details: object): Promise<void> {
+    const { audit, catalog } = this.#engine;
+    return audit.record(`queues.${verb}`, { queue, ...details }, catalog.byName(queue)?.rules.tenant);
   }
 
   async #refresh(): Promise<Queue[]> {

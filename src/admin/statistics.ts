@@ -1,19 +1,21 @@
 import { z } from 'zod';
 import { check, options, positiveDuration } from '../api/check.js';
-import type { WorkerReport } from '../api/worker-report.js';
 import { queuesMissingKeys } from '../delivering/keys.js';
 import type { Engine } from '../engine.js';
 import type { Duration } from '../policy/duration.js';
+import { checkName, type Identifier } from '../policy/names.js';
 import type { Schedule } from '../publishing/schedule.js';
+import { isEndpointQueue } from '../queues/endpoints.js';
 import type { Unrouted } from '../store/reports.js';
 import type { AdminStore } from '../store/store.js';
-import { capFor } from './counts.js';
+import { type DeadLetterGroup, deadLetters } from './dead-letters.js';
 import { undeclaredQueues } from './declarations.js';
-
-/** A live worker, as of its last report, which is `age` milliseconds old. */
-export interface WorkerStatus extends WorkerReport {
-  age: number;
-}
+import type { DeliveryFilter } from './filter.js';
+import { type Finding, findingsOf, type Inspection } from './findings.js';
+import { Fleet, type WorkerStatus } from './fleet.js';
+import { type HistoryOptions, type HistoryPoint, history, type Totals, totals } from './history.js';
+import { queueStatuses } from './queue-status.js';
+import { type TenantLoad, tenantLoad } from './tenant-load.js';
 
 /** A schedule and its next slot. */
 export interface ScheduleStatus {
@@ -27,25 +29,11 @@ export interface ScheduleStatus {
   tenant?: string | undefined;
 }
 
-/** Things about the database that an operator should know. */
-export interface Inspection {
-  /** Secrets that are stored without encryption, counted up to 1,000. */
-  plainSecrets: number;
-  /** For how many milliseconds the oldest open transaction has held back PostgreSQL's vacuum. */
-  oldestSnapshotAge: number | null;
-  /** Queues that code once declared and that none declares any more. They go on collecting deliveries. */
-  undeclaredQueues: string[];
-  /** Queues whose settings or next deliveries are encrypted with a key that is not in `secretKeys`. */
-  unreadableQueues: string[];
-}
-
 const MOST_COUNTED = 100_000;
-/** Backlogs and timers are read from a quarter as many rows as plain counts are, since they cost more for each. */
-const SAMPLED = 4;
 const backlogOptions = options({ limit: z.int().min(1).max(1000).default(20) });
 const upcomingOptions = options({ step: positiveDuration.prefault('1h'), span: positiveDuration.prefault('1d') });
 
-/** Figures for operators. Each reads a bounded part of the store, so on a very large one counts are lower bounds. */
+/** Figures for operators, over the whole store. */
 export class Statistics {
   readonly #engine: Engine;
   readonly #schedules: readonly Schedule[];
@@ -58,7 +46,7 @@ export class Statistics {
 
   /** The workers, in any process, that have reported in the last 20 seconds. */
   async workers(): Promise<WorkerStatus[]> {
-    return (await this.#admin.workers()).map(({ age, report }) => ({ ...JSON.parse(report), age }));
+    return (await Fleet.read(this.#admin)).workers;
   }
 
   /** The lanes with the most due deliveries. */
@@ -66,9 +54,14 @@ export class Statistics {
     options: { limit?: number } = {},
   ): Promise<{ queue: string; tenant: string | undefined; due: number }[]> {
     const { limit } = check(backlogOptions, options, 'statistics.backlogs');
-    const ids = await this.#queueIds();
-    const lanes = await this.#admin.backlogs(ids, capFor(SAMPLED * ids.length), limit);
+    const lanes = await this.#admin.backlogs(limit);
+    await this.#engine.catalog.learnQueuesOf(lanes);
     return lanes.map(({ queue, tenant, due }) => ({ queue: this.#nameOf(queue), tenant: tenant || undefined, due }));
+  }
+
+  /** A tenant's backlog and its share of slot time, in all and in each queue. */
+  async tenant(tenant: Identifier): Promise<TenantLoad> {
+    return tenantLoad(this.#open, checkName(tenant, 'tenant'));
   }
 
   /** How many deliveries fall due in each `step` of the next `span`: by default each hour of a day. */
@@ -76,9 +69,45 @@ export class Statistics {
     options: { step?: Duration; span?: Duration } = {},
   ): Promise<{ queue: string; at: Date; count: number }[]> {
     const { step, span } = check(upcomingOptions, options, 'statistics.upcoming');
-    const ids = await this.#queueIds();
-    const spans = await this.#admin.upcoming(ids, capFor(SAMPLED * ids.length), step, span);
+    const spans = await this.#admin.upcoming(step, span);
+    await this.#engine.catalog.learnQueuesOf(spans);
     return spans.map(({ queue, at, count }) => ({ queue: this.#nameOf(queue), at: new Date(at), count }));
+  }
+
+  /** All matching dead deliveries, grouped by queue and error, the largest group first. */
+  async deadLetters(filter: DeliveryFilter = {}): Promise<DeadLetterGroup[]> {
+    return deadLetters(this.#open, filter, 0);
+  }
+
+  /** @internal As `deadLetters`, with the ids of the newest `count` deliveries. */
+  async deadLettersWithIds(filter: DeliveryFilter, count: number): Promise<DeadLetterGroup[]> {
+    return deadLetters(this.#open, filter, count);
+  }
+
+  /** What happened in each `step` of the last `span`, oldest first. Other processes' figures are up to 5 seconds old. */
+  async history(options: HistoryOptions = {}): Promise<HistoryPoint[]> {
+    return history(this.#open, options);
+  }
+
+  /** @internal The counts of all time, for metrics. */
+  async totals(): Promise<Totals[]> {
+    return totals(this.#open);
+  }
+
+  /** Looks for trouble. All is well if no finding is a `problem`. */
+  async findings(): Promise<Finding[]> {
+    const { catalog, vault } = this.#open;
+    const [workers, queues, unrouted, inspection] = await Promise.all([
+      this.workers(),
+      queueStatuses(this.#engine, true),
+      this.unrouted(),
+      this.inspect(),
+    ]);
+    const isEndpoint = (name: string): boolean => {
+      const queue = catalog.live(name);
+      return queue !== undefined && isEndpointQueue(vault, queue);
+    };
+    return findingsOf({ workers: workers.length, queues, isEndpoint, unrouted, inspection });
   }
 
   /** The schedules that this instance was opened with, and then the 100 stored ones that are due first. */
@@ -110,18 +139,16 @@ export class Statistics {
     return { ...found, undeclaredQueues: await undeclaredQueues(engine), unreadableQueues };
   }
 
-  get #admin(): AdminStore {
+  get #open(): Engine {
     this.#engine.assertOpen();
-    return this.#engine.store.admin;
+    return this.#engine;
   }
 
-  async #queueIds(): Promise<number[]> {
-    this.#engine.assertOpen();
-    await this.#engine.catalog.refresh();
-    return this.#engine.catalog.all().map(({ id }) => id);
+  get #admin(): AdminStore {
+    return this.#open.store.admin;
   }
 
   #nameOf(queue: number): string {
-    return this.#engine.catalog.byId(queue)!.name;
+    return this.#engine.catalog.nameOf(queue);
   }
 }

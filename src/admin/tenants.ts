@@ -79,6 +79,7 @@ export class Tenants {
     const changes = given(check(tenantUpdate, settings, 'tenants.set'), (value) => value !== undefined);
     const queue = (await this.#queueId(scope, 'tenants.set')) ?? EVERY_QUEUE;
     await this.#engine.store.tenants.save({ tenant: name, queue, ...changes });
+    await this.#engine.audit.record('tenants.set', { ...scope, settings: changes }, name);
     this.#engine.store.announce(POLL_NOW);
   }
 
@@ -100,6 +101,7 @@ export class Tenants {
   async remove(tenant: Identifier, scope: TenantScope = {}): Promise<boolean> {
     const name = checkName(tenant, 'tenant');
     const removed = await this.#engine.store.tenants.remove(name, await this.#queueId(scope, 'tenants.remove'));
+    if (removed) await this.#engine.audit.record('tenants.remove', scope, name);
     this.#engine.store.announce(POLL_NOW);
     return removed;
   }

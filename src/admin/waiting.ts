@@ -117,7 +117,7 @@ export class DeliveryWaiters implements Follower {
         const id = deliveryId(ref);
         open.delete(id);
         for (const waiter of this.#waiters.get(id) ?? []) {
-          if (row) waiter.resolve(toItem(row, catalog.byId(row.queue)?.name ?? `#${row.queue}`));
+          if (row) waiter.resolve(toItem(row, catalog.nameOf(row.queue)));
           else waiter.reject(unknownDelivery(id));
         }
       }

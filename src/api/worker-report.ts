@@ -32,3 +32,9 @@ export interface WorkerReport {
   lateness: number;
   outages: ReportedOutage[];
 }
+
+/** What a process tells the store while consumers pull through it. */
+export interface ConsumerReport {
+  /** The queues that have been asked for lately. */
+  pulled: string[];
+}

@@ -21,7 +21,7 @@ function timeOf(text: string | undefined, flag: string): string | number | undef
 }
 
 export function filterOf(flags: FilterFlags): DeliveryFilter {
-  const { id, messageId, queue, topic, tenant, key, state } = flags;
+  const { id, messageId, queue, topic, tenant, key, state, error, errorGroup, contains } = flags;
   const times = { since: timeOf(flags.since, '--since'), until: timeOf(flags.until, '--until') };
-  return onlyGiven({ id, messageId, queue, topic, tenant, key, state, ...times });
+  return onlyGiven({ id, messageId, queue, topic, tenant, key, state, error, errorGroup, contains, ...times });
 }

@@ -7,13 +7,44 @@ export const ITEM_HEAD = ['ID', 'STATE', 'QUEUE', 'TOPIC', 'TENANT', 'KEY', 'TRI
 
 /** A delivery as a table's row. Its time is when it ended, or else when it is due. */
 export function itemRow(item: DeliveryItem): string[] {
-  const { id, state, queue, topic, tenant = '-', key = '-', attempts, endedAt, dueAt, history } = item;
+  const {
+    id,
+    state,
+    queue,
+    topic,
+    tenant = '-',
+    key = '-',
+    attempts,
+    endedAt,
+    dueAt,
+    history,
+    waiting,
+    recipients,
+  } = item;
   const last = history.at(-1);
-  const word = shortened(last?.error ?? last?.note ?? '', 60);
-  return [id, state, queue, topic, tenant, key, String(attempts), moment(endedAt ?? dueAt), word];
+  const word = last?.error ?? last?.note ?? (state === 'expired' ? item.lastError : undefined) ?? waiting?.text ?? '';
+  const shown = recipients ? 'partly delivered' : state;
+  return [id, shown, queue, topic, tenant, key, String(attempts), moment(endedAt ?? dueAt), shortened(word, 60)];
 }
 
-/** Prints a page as the HTTP API gives it. */
-export function sayPage(items: DeliveryItem[], next: string | undefined): void {
-  say(oneLine(pageJson({ items, next })));
+interface Page<Item> {
+  items: Item[];
+  next: string | undefined;
+}
+
+/** Reads on past the empty pages that a search of the data may give. */
+export async function firstMatches<Item>(
+  read: (after: string | undefined, limit: number) => Promise<Page<Item>>,
+  after: string | undefined,
+  limit: number,
+): Promise<Page<Item>> {
+  let page = await read(after, limit);
+  while (page.items.length === 0 && page.next) page = await read(page.next, limit);
+  return page;
+}
+
+/** Prints a page as the HTTP API gives it. `more` is the JSON of a further field. */
+export function sayPage(items: { data: unknown; json: string }[], next: string | undefined, more?: string): void {
+  const json = oneLine(pageJson({ items, next }));
+  say(more ? `${json.slice(0, -1)},${more}}` : json);
 }

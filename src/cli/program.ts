@@ -52,6 +52,9 @@ function filtered(usage: string, description: string): Command {
     .option('--id <id>', 'this delivery', once)
     .option('--message-id <id>', 'of this message', once)
     .option('--state <state>', 'waiting, running, delivered, dead, expired or cancelled; may be repeated', each)
+    .option('--contains <text>', 'whose data holds this text, in any letter case', once)
+    .option('--error <text>', 'whose last error holds this text', once)
+    .option('--error-group <group>', 'dead, in exactly this group of "postrider dead-letters"', once)
     .option('--since <time>', 'published since this ISO time, or this long ago, as 2h', once)
     .option('--until <time>', 'published before this ISO time, or this long ago', once)
     .optionsGroup('Options:');
@@ -122,6 +125,39 @@ filtered('show [key-or-id]', "tell a key's or a message's whole story").action(a
 filtered('tail', 'follow deliveries as they come and change')
   .option('-n, --lines <number>', 'how many earlier ones to start with', whole, 10)
   .action(async (flags) => (await import('./commands/tail.js')).tail(flags));
+
+filtered('dead-letters', 'count dead deliveries by queue and error').action(async (flags) =>
+  (await import('./commands/dead-letters.js')).deadLetters(flags),
+);
+
+command('messages', 'list kept messages, newest first')
+  .option('--unrouted', 'only those that no queue took')
+  .option('--topic <topic>', 'with exactly this topic', once)
+  .option('--tenant <tenant>', 'of this tenant', once)
+  .option('-k, --key <key>', 'with this key', once)
+  .option('--contains <text>', 'whose data holds this text, in any letter case', once)
+  .option('--since <time>', 'published since this ISO time, or this long ago, as 2h', once)
+  .option('--until <time>', 'published before this ISO time, or this long ago', once)
+  .option('-n, --limit <number>', 'how many', whole, 50)
+  .option('--after <id>', 'go on after this message')
+  .action(async (flags) => (await import('./commands/messages.js')).messages(flags));
+
+command('replay <message-id>', 'give a message to the queues that subscribe to it and never got it').action(
+  async (id, flags) => (await import('./commands/messages.js')).replay(id, flags),
+);
+
+command('audit', 'list who changed what, newest first')
+  .option('--actor <name>', 'by this token or user', once)
+  .option('--action <action>', 'as deliveries.redrive', once)
+  .option('--tenant <tenant>', 'for this tenant', once)
+  .option('-n, --limit <number>', 'how many', whole, 50)
+  .option('--after <id>', 'go on from an earlier page')
+  .action(async (flags) => (await import('./commands/audit.js')).audit(flags));
+
+filtered('resend', 'send delivered, expired or cancelled deliveries again')
+  .option('--only-refused', 'only mails that some recipients refused, and to those alone')
+  .option('-y, --yes', 'do not ask first')
+  .action(async (flags) => (await import('./commands/change.js')).change('resend', flags));
 
 for (const [verb, description] of [
   ['redrive', 'make dead deliveries due again'],

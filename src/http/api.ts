@@ -6,6 +6,7 @@ import { Log, stderrLogger } from '../log.js';
 import { describe, presentable } from '../policy/text.js';
 import { Access } from './access.js';
 import { Admission } from './admission.js';
+import { audited } from './auditing.js';
 import { endpointConfiner } from './confinement/endpoints.js';
 import { confine, isLimited } from './confinement/index.js';
 import { readiness, verdict } from './health.js';
@@ -17,6 +18,7 @@ import { about } from './operations/about.js';
 import { deliveries } from './operations/deliveries.js';
 import { endpointOperations } from './operations/endpoints.js';
 import { erase } from './operations/erase.js';
+import { keptMessages } from './operations/kept-messages.js';
 import { publish, publishGroup } from './operations/messages.js';
 import { portalOperation } from './operations/portal.js';
 import { pull } from './operations/pull.js';
@@ -82,7 +84,7 @@ export function httpApi(postrider: AnyPostrider, options: HttpOptions): HttpApi 
   const ending = new AbortController();
   setMaxListeners(0, ending.signal);
   const operations: Operation[] = [
-    ...[publish, pull, deliveries, queues, statistics, suppressions].flat(),
+    ...[publish, keptMessages, pull, deliveries, queues, statistics, suppressions].flat(),
     ...[publishGroup, waitForDelivery, schedules, tenants, erase].flat(),
     ...(endpoints ? [...endpointOperations(endpointConfiner(endpoints)), portalOperation(sessions, publicUrl)] : []),
     ...about(metrics, () => operations),
@@ -100,7 +102,9 @@ export function httpApi(postrider: AnyPostrider, options: HttpOptions): HttpApi 
         operation.confinable && isLimited(caller)
           ? operation.answer({ ...call, post: confine(post, caller) })
           : operation.answer({ ...call, post });
-      return await (operation.readsPages ? pageReads.take(async () => largeAnswers.metered(await answer())) : answer());
+      return await (operation.readsPages
+        ? pageReads.take(async () => largeAnswers.metered(await answer()))
+        : audited(post, operation, call, answer));
     } finally {
       seat.leave();
     }

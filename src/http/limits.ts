@@ -14,9 +14,9 @@ export const LIMITS = {
   pageText: 16 * 1_048_576,
   /** Pages of deliveries that are being read at once. Other requests for one wait their turn. */
   pagesAtOnce: 4,
-  /** Characters of data after which the grouping of dead letters stops. */
-  groupedText: 512 * 1_048_576,
-  /** Dead letters that are grouped at a time, and so the ids in one change. */
+  /** Groups of dead letters in one answer. */
+  groups: 1000,
+  /** Ids in the groups of dead letters, and so in one change. */
   ids: 5000,
   /** Test messages that a caller which is limited to a tenant may send. */
   testsPerMinute: 20,

@@ -1,11 +1,14 @@
 import { hostname } from 'node:os';
 import { Counter, Gauge, Registry } from 'prom-client';
+import type { Histogram, Totals } from '../admin/history.js';
+import { isUnserved } from '../admin/queue-status.js';
+import { familyOf } from '../history/layout.js';
 import type { Postrider, QueueStatus, WorkerStatus } from '../index.js';
 
 const MOST_LABELS = 100;
 const OUTCOMES = ['delivered', 'failed', 'dead', 'expired'] as const;
 
-/** Prometheus metrics. Gauges describe the whole database, and counters this process. */
+/** Prometheus metrics. Each describes the whole database, unless its help says that it is about this process. */
 export class Metrics {
   readonly #post: Postrider;
   readonly #labels = new Set<string>();
@@ -25,44 +28,99 @@ export class Metrics {
   }
 
   async scrape(): Promise<Response> {
-    const [queues, workers] = await Promise.all([this.#post.queues.list(), this.#post.statistics.workers()]);
+    const { queues, statistics } = this.#post;
+    const [statuses, workers, totals] = await Promise.all([
+      queues.list({ removed: true }),
+      statistics.workers(),
+      statistics.totals(),
+    ]);
     const registry = new Registry();
     registry.registerMetric(this.#outcomes);
-    this.#describeQueues(registry, queues);
+    this.#describeQueues(registry, statuses);
+    const histograms = this.#describeTotals(registry, totals, statuses);
     describeWorkers(registry, workers);
-    return new Response(await registry.metrics(), { headers: { 'content-type': registry.contentType } });
+    return new Response(`${await registry.metrics()}\n${histograms}`, {
+      headers: { 'content-type': registry.contentType },
+    });
   }
 
   close(): void {
     for (const stop of this.#listeners) stop();
   }
 
-  /** Queues named `family:member`, as endpoints are, share a label, and so do all after the first hundred. */
+  /** The queues of a family share a label, and so do all after the first hundred. */
   #labelOf(queue: string): string {
-    const label = queue.replace(/:.*/, ':*');
+    const label = familyOf(queue);
     if (this.#labels.size < MOST_LABELS) this.#labels.add(label);
     return this.#labels.has(label) ? label : '*';
   }
 
   #describeQueues(registry: Registry, queues: QueueStatus[]): void {
+    const byQueue = (name: string, help: string): Gauge => gauge(registry, name, help, 'queue');
     const depth = gauge(registry, 'deliveries', 'Kept deliveries. Large counts are lower bounds.', 'queue', 'state');
-    const age = gauge(
-      registry,
-      'oldest_due_age_seconds',
-      'How long the oldest waiting delivery has been due.',
-      'queue',
-    );
-    const paused = gauge(registry, 'paused', 'Queues that are paused.', 'queue');
-    const open = gauge(registry, 'breaker_open', 'Queues that are held for an outage.', 'queue');
-    // Of the queues that share a label, the oldest is set last.
-    for (const status of queues.toSorted((a, b) => (a.oldestDueAge ?? 0) - (b.oldestDueAge ?? 0))) {
+    const age = byQueue('oldest_due_age_seconds', 'How long the oldest waiting delivery has been due.');
+    const outageAge = byQueue('outage_age_seconds', 'How long the longest present outage has lasted.');
+    const counts: [Gauge, (status: QueueStatus) => boolean][] = [
+      [byQueue('queues', 'Queues under this label.'), () => true],
+      [byQueue('paused', 'Queues that are paused.'), ({ paused }) => paused],
+      [byQueue('outage', 'Queues in which some lane is held for an outage.'), ({ outage }) => outage !== undefined],
+      [byQueue('breaker_open', 'Queues that are held whole for an outage.'), ({ breaker }) => breaker === 'open'],
+      [
+        byQueue('unserved', 'Queues that are not paused and have deliveries due, but no live worker or consumer.'),
+        isUnserved,
+      ],
+    ];
+    const oldest = new Map<string, [due: number, outage: number]>();
+    for (const status of queues) {
       const queue = this.#labelOf(status.name);
       for (const [state, count] of Object.entries(status.counts)) depth.inc({ queue, state }, count);
+      if (status.removed) continue;
       for (const outcome of OUTCOMES) this.#outcomes.inc({ queue, outcome }, 0);
-      age.set({ queue }, (status.oldestDueAge ?? 0) / 1000);
-      paused.inc({ queue }, Number(status.paused));
-      open.inc({ queue }, Number(status.breaker === 'open'));
+      for (const [count, holds] of counts) count.inc({ queue }, Number(holds(status)));
+      // One endpoint that is disabled or down must not stand for all that share its label.
+      const isExcused = queue !== status.name && (status.paused || status.outage !== undefined);
+      const [due, outage] = oldest.get(queue) ?? [0, 0];
+      oldest.set(queue, [
+        Math.max(due, isExcused ? 0 : (status.oldestDueAge ?? 0)),
+        Math.max(outage, status.outage ? Date.now() - status.outage.since.getTime() : 0),
+      ]);
     }
+    for (const [queue, [due, outage]] of oldest) {
+      age.set({ queue }, due / 1000);
+      outageAge.set({ queue }, outage / 1000);
+    }
+  }
+
+  /** Gives the text of the histograms. A series starts at zero, so that Prometheus sees its first increase. */
+  #describeTotals(registry: Registry, totals: Totals[], queues: QueueStatus[]): string {
+    const published = counter(registry, 'published_total', 'Messages that each queue has got.', 'queue');
+    const unrouted = counter(registry, 'unrouted_total', 'Messages that no queue took.');
+    const ended = counter(
+      registry,
+      'ended_total',
+      'Deliveries that have been delivered, have died or have expired.',
+      'queue',
+      'state',
+    );
+    const failed = counter(registry, 'failed_attempts_total', 'Attempts that have failed.', 'queue');
+    const add = (queue: string, sums: Partial<Totals>): void => {
+      published.inc({ queue }, sums.published ?? 0);
+      failed.inc({ queue }, sums.failed ?? 0);
+      for (const state of ['delivered', 'dead', 'expired'] as const) ended.inc({ queue, state }, sums[state] ?? 0);
+    };
+    for (const { name } of queues) add(this.#labelOf(name), {});
+    unrouted.inc(totals.find(({ family }) => family === '')?.published ?? 0);
+    const labelled = totals
+      .filter(({ family }) => family !== '')
+      .map((sums) => [this.#labelOf(sums.family), sums] as const);
+    for (const [queue, sums] of labelled) add(queue, sums);
+    const text = (field: 'lateness' | 'duration', help: string): string =>
+      histogramText(
+        `postrider_attempt_${field}_seconds`,
+        help,
+        labelled.map(([queue, sums]) => [queue, sums[field]]),
+      );
+    return `${text('lateness', 'How long after its due time each attempt started.')}\n${text('duration', 'How long each attempt took.')}`;
   }
 }
 
@@ -70,11 +128,39 @@ function gauge(registry: Registry, name: string, help: string, ...labelNames: st
   return new Gauge({ name: `postrider_${name}`, help, labelNames, registers: [registry] });
 }
 
+function counter(registry: Registry, name: string, help: string, ...labelNames: string[]): Counter {
+  return new Counter({ name: `postrider_${name}`, help, labelNames, registers: [registry] });
+}
+
+/** prom-client's histograms take single observations only, and these have been counted already. */
+function histogramText(name: string, help: string, histograms: [queue: string, Histogram][]): string {
+  const series = new Map<string, number>();
+  const add = (line: string, value: number): unknown => series.set(line, (series.get(line) ?? 0) + value);
+  for (const [queue, { sum, buckets }] of histograms) {
+    const label = `queue=${JSON.stringify(queue)}`;
+    let count = 0;
+    for (const [bound, inBucket] of buckets) {
+      count += inBucket;
+      add(`${name}_bucket{${label},le="${Number.isFinite(bound) ? bound / 1000 : '+Inf'}"}`, count);
+    }
+    add(`${name}_sum{${label}}`, sum / 1000);
+    add(`${name}_count{${label}}`, count);
+  }
+  return [
+    `# HELP ${name} ${help}`,
+    `# TYPE ${name} histogram`,
+    ...Array.from(series, (line) => line.join(' ')),
+    '',
+  ].join('\n');
+}
+
 function describeWorkers(registry: Registry, workers: WorkerStatus[]): void {
-  const counter = (name: string, help: string): Counter =>
-    new Counter({ name: `postrider_${name}`, help, registers: [registry] });
-  const starts = counter('starts_total', "Attempts that this process's workers started.");
-  const lateness = counter('lateness_seconds_total', 'The sum of how long after its due time each of those started.');
+  const starts = counter(registry, 'starts_total', "Attempts that this process's workers started.");
+  const lateness = counter(
+    registry,
+    'lateness_seconds_total',
+    'The sum of how long after its due time each of those started.',
+  );
   const used = gauge(registry, 'pool_used', 'Slots in use, over all live workers.', 'pool');
   const size = gauge(registry, 'pool_size', 'Slots, over all live workers.', 'pool');
   gauge(registry, 'workers', 'Live workers.').set(workers.length);

@@ -70,6 +70,12 @@ export function numeric<Schema extends z.ZodType>(schema: Schema): z.ZodType<z.o
   return z.preprocess((text) => (typeof text === 'string' && /^\d+$/.test(text) ? Number(text) : text), schema);
 }
 
+/** A query's `true` or `false`. */
+export const flag = z
+  .enum(['true', 'false'])
+  .transform((text) => text === 'true')
+  .optional();
+
 const NOTHING = options({});
 
 type Run<Post, Query, Body> = (call: Call<Post> & { query: z.output<Query>; body: z.input<Body> }) => unknown;

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { filterFields } from '../admin/filter.js';
 import { duration, identifier } from '../api/check.js';
+import { WAIT_REASONS } from '../policy/waiting.js';
 import { LIMITS } from './limits.js';
 import { SCOPES } from './options.js';
 
@@ -21,8 +22,12 @@ export const count = object({ count: int() });
 
 export const redriven = count.extend({
   skipped: object({ expired: int(), superseded: int(), secretErased: int(), queueRemoved: int() }).describe(
-    'Those that stay dead.',
+    'Those that were not sent again, by reason.',
   ),
+});
+
+export const rescheduled = count.extend({
+  expiring: int().optional().describe('How many of them will now expire before they fall due, if any will.'),
 });
 
 export const grant = object({
@@ -99,6 +104,33 @@ export const pulled = object({
   digest: string().optional(),
 });
 
+export const outage = object({ since: time, reason: string() });
+
+export const waiting = object({
+  reason: z.enum(WAIT_REASONS),
+  text: string(),
+  until: time.optional().describe('When the reason ends, if that is known. For expiring, the deadline.'),
+  behind: string().optional().describe('The delivery that holds its key.'),
+  outage: outage.optional(),
+});
+
+export const historyEntry = object({
+  at: time,
+  outcome: string(),
+  attempt: int().optional(),
+  error: string().optional(),
+  note: string().optional(),
+  ...response,
+  by: string().optional().describe('Who redrove, rescheduled or cancelled it.'),
+  byMessage: string().optional().describe('The later message that cancelled it.'),
+  dueAt: time.optional().describe('The time that a reschedule gave it.'),
+});
+
+export const recipients = object({
+  accepted: array(string()),
+  refused: array(object({ address: string(), reply: string().optional() })),
+}).describe('Who got a mail that some recipients refused.');
+
 export const delivery = object({
   ...deliveryFields,
   json: string().describe('The text of data, for readers that would round its numbers.'),
@@ -111,17 +143,47 @@ export const delivery = object({
   secretState: z.enum(['present', 'erased']).optional(),
   progress: z.unknown().optional(),
   result: z.unknown().optional(),
-  history: array(
-    object({ at: time, outcome: string(), error: string().optional(), note: string().optional(), ...response }),
-  ),
+  waiting: waiting.optional(),
+  lastError: string().optional(),
+  recipients: recipients.optional(),
+  resentFrom: string().optional(),
+  history: array(historyEntry),
+});
+
+export const keptMessage = delivery
+  .pick({
+    topic: true,
+    data: true,
+    json: true,
+    headers: true,
+    tenant: true,
+    key: true,
+    priority: true,
+    publishedAt: true,
+    dueAt: true,
+  })
+  .extend({ id: string(), queues: array(string()).describe('The queues that got it. An unrouted message has none.') });
+
+export const replayed = object({
+  queues: array(string()).describe('The queues that have got it now.'),
+  superseded: array(string()).describe('Those in which a later message would have cancelled it.'),
+});
+
+export const auditEntry = object({
+  id: string(),
+  at: time,
+  actor: string(),
+  action: string(),
+  tenant: string().optional(),
+  details: anyObject,
 });
 
 export const deadGroup = object({
   queue: string(),
-  error: string(),
+  error: string().describe('With # for what varies. The filter errorGroup takes it.'),
   count: int(),
   lastAt: time,
-  ids: array(string()).describe('Newest first.'),
+  ids: array(string()).optional().describe('Those among the newest 5,000 of all groups, newest first.'),
 });
 
 export const queue = object({ name: string(), options: anyObject, paused: boolean() });
@@ -132,11 +194,25 @@ export const queueStatus = queue.extend({
   cap: number().describe('A count that has reached this may be higher.'),
   oldestDueAge: milliseconds.nullable(),
   breaker: z.enum(['open', 'closed']),
+  outage: outage.optional().describe('Present while any lane is held because the destination is down.'),
+  workers: int().describe('Live workers that have a handler for it.'),
+  pulled: boolean().describe('A consumer has pulled from it in the last 20 seconds.'),
+  removed: boolean(),
 });
 
 export const routing = object({
   queues: array(object({ name: string(), delay: milliseconds })),
   cancels: array(string()),
+  passedOver: array(
+    object({
+      name: string(),
+      reason: z.enum(['removed', 'excluded', 'otherTenant']),
+      pattern: string().optional(),
+      tenant: string().optional(),
+    }),
+  )
+    .optional()
+    .describe('The first hundred queues that cover the topic and still would not get it, if there are any.'),
 });
 
 const pool = object({ used: int(), size: int() });
@@ -160,6 +236,37 @@ export const worker = object({
 
 export const backlog = object({ queue: string(), tenant: string().optional(), due: int() });
 export const upcoming = object({ queue: string(), at: time, count: int() });
+export const historyPoint = object({
+  at: time,
+  published: int(),
+  delivered: int(),
+  failed: int(),
+  dead: int(),
+  expired: int(),
+  attempts: int(),
+  lateness: milliseconds.nullable().describe('The mean, in milliseconds.'),
+  duration: milliseconds.nullable().describe('The mean, in milliseconds.'),
+});
+
+const load = object({
+  waiting: int(),
+  due: int(),
+  running: int(),
+  oldestDueAge: milliseconds.nullable(),
+  slotTime: milliseconds.describe('In milliseconds, over the last 15 to 20 minutes.'),
+  share: number().describe("From 0 to 1, of all tenants' slot time."),
+});
+
+export const tenantLoad = load.extend({ tenant: string(), queues: array(load.extend({ queue: string() })) });
+
+export const finding = object({
+  level: z.enum(['problem', 'note']),
+  check: string(),
+  text: string(),
+  queue: string().optional(),
+  topic: string().optional(),
+});
+
 export const unrouted = object({ topic: string(), count: int() });
 export const schedule = object({
   name: string(),

@@ -1,4 +1,3 @@
-import type { DeliveryPage } from '../admin/deliveries.js';
 import { LIMITS } from './limits.js';
 
 /** Writes answers. A message's `data` is pasted into the text, and never parsed and rewritten. */
@@ -13,18 +12,17 @@ export function itemJson({ data, ...item }: { data: unknown; json: string }): st
   return withData(item, data === undefined ? 'null' : item.json);
 }
 
-export function pageJson({
-  items,
-  next,
-}: {
-  items: { data: unknown; json: string }[];
+interface Page<Item> {
+  items: Item[];
   next: string | undefined;
-}): string {
+}
+
+export function pageJson({ items, next }: Page<{ data: unknown; json: string }>): string {
   return `{"items":[${items.map(itemJson).join(',')}],"next":${JSON.stringify(next ?? null)}}`;
 }
 
 /** A page of large messages ends early, and goes on from there. */
-export function fitted(page: DeliveryPage): DeliveryPage {
+export function fitted<Item extends { id: string; json: string }>(page: Page<Item>): Page<Item> {
   let room: number = LIMITS.pageText;
   const cut = page.items.findIndex(({ json }) => {
     room -= 2 * json.length;

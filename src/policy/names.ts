@@ -56,3 +56,6 @@ export function checkQueueName(name: unknown): string {
     `A queue's name must be 1 to 100 letters, digits or any of _ . / : -; got ${show(name)}.`,
   );
 }
+
+/** Marks a message that was sent to one queue, which a replay must not give to another. */
+export const DIRECT_HEADER = 'postrider-queue';

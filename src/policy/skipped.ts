@@ -7,10 +7,13 @@ const REASONS = {
 };
 
 /** A sentence on what a redrive has left dead, or nothing if it has left none. */
-export function describeSkipped(skipped: Partial<Record<keyof typeof REASONS, number>>): string | undefined {
+export function describeSkipped(
+  skipped: Partial<Record<keyof typeof REASONS, number>>,
+  heading = 'Left dead',
+): string | undefined {
   const parts = Object.entries(REASONS).flatMap(([reason, words]) => {
     const count = skipped[reason as keyof typeof REASONS];
     return count ? `${count.toLocaleString('en')} ${words}` : [];
   });
-  return parts.length > 0 ? `Left dead: ${parts.join('; ')}.` : undefined;
+  return parts.length > 0 ? `${heading}: ${parts.join('; ')}.` : undefined;
 }

@@ -11,6 +11,7 @@ import { refuseEndpointQueue } from '../queues/endpoints.js';
 import type { DeliveryRow } from '../store/claims.js';
 import { PullClaimer } from './claimer.js';
 import { Outstanding } from './outstanding.js';
+import { Presence } from './presence.js';
 import { receiptOf } from './receipts.js';
 import { OUTCOMES, PullSettler } from './settler.js';
 import { Waiters } from './waiters.js';
@@ -86,6 +87,7 @@ export class Pull {
   readonly #claimer: PullClaimer;
   readonly #settler: PullSettler;
   readonly #waiters: Waiters;
+  readonly #presence: Presence;
 
   /** @internal */
   constructor(engine: Engine, closing: AbortSignal) {
@@ -93,6 +95,12 @@ export class Pull {
     this.#claimer = new PullClaimer(engine, this.#outstanding, closing);
     this.#settler = new PullSettler(engine, this.#outstanding);
     this.#waiters = new Waiters(engine.store, closing);
+    this.#presence = new Presence(engine);
+  }
+
+  /** @internal */
+  signOff(): Promise<void> {
+    return this.#presence.signOff();
   }
 
   /** Claims due deliveries. One that is neither settled nor extended within its lease is given out again. */
@@ -105,6 +113,7 @@ export class Pull {
     const waiter = this.#waiters.add(catalog.require(queue).id, wait, signal);
     try {
       for (;;) {
+        await this.#presence.note(queue);
         const round = await this.#claimer.round(queue, limit, lease);
         const pulled = await this.#handOut(round.rows, signal);
         if (pulled.length > 0 || !(await waiter.rest(round.rows.length > 0 ? 0 : round.retryIn))) return pulled;

@@ -39,6 +39,16 @@ export class Catalog {
     return this.#byId.get(id);
   }
 
+  /** A queue that has been deleted, with all its history, goes by its id. */
+  nameOf(id: number): string {
+    return this.#byId.get(id)?.name ?? `#${id}`;
+  }
+
+  /** The queues that have been removed, and whose history is still kept. */
+  removed(): Queue[] {
+    return [...this.#byId.values()].filter(({ stored }) => stored.removed);
+  }
+
   byName(name: string): Queue | undefined {
     return this.#byName.get(name);
   }

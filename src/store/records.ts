@@ -1,7 +1,6 @@
 /** What crosses the store's contract when publishing. Times are epoch milliseconds, and no tenant is `''`. */
 
-/** Marks a message that was sent to one queue, which a replay must not give to another. */
-export const DIRECT_HEADER = 'postrider-queue';
+export { DIRECT_HEADER } from '../policy/names.js';
 
 export const END_STATES = ['delivered', 'dead', 'expired', 'cancelled'] as const;
 export type EndState = (typeof END_STATES)[number];

@@ -8,6 +8,12 @@ export type State = 'waiting' | 'running' | EndState;
 
 export interface Filter {
   message?: string;
+  /** Any of these deliveries, and their messages. Each is a JSON list of ids. */
+  ids?: string;
+  messages?: string;
+  /** Bounds on the message's id, both inclusive. */
+  from?: string;
+  to?: string;
   queue?: number;
   topic?: string;
   tenant?: string;
@@ -15,6 +21,22 @@ export interface Filter {
   states?: State[];
   since?: number;
   until?: number;
+  errorGroup?: string;
+  /** Either the error's group is `error`, or the attempt log matches `errorPattern`. */
+  error?: string;
+  errorPattern?: string;
+  dataPattern?: string;
+}
+
+/** The part of a filter that selects these deliveries. */
+export function anyOf(refs: readonly DeliveryRef[]): Pick<Filter, 'ids' | 'messages'> {
+  const ids = refs.map(({ message, queue }) => `${message}-${queue}`);
+  return { ids: JSON.stringify(ids), messages: `[${refs.map(({ message }) => message)}]` };
+}
+
+export interface MessageFilter
+  extends Pick<Filter, 'message' | 'from' | 'to' | 'topic' | 'tenant' | 'key' | 'since' | 'until' | 'dataPattern'> {
+  unrouted?: boolean;
 }
 
 /** A page stops once it holds this many bytes of payload and history. */
@@ -42,11 +64,21 @@ export interface Listed extends DeliveryRef {
   attemptLog: string | null;
   /** The note of a first attempt that succeeded, which has no log. */
   note: string | null;
+  /** How long a first attempt that succeeded took. */
+  duration: number | null;
   hadSecret: boolean;
+  /** For a waiting delivery, the message of another that holds its ordered key. */
+  keyHolder: string | null;
 }
 
-export interface ListedPage {
-  rows: Listed[];
+export interface ListedMessage
+  extends Pick<Listed, 'message' | 'topic' | 'tenant' | 'key' | 'headers' | 'json' | 'rank' | 'publishedAt' | 'due'> {
+  queues: number[];
+  replaces: boolean;
+}
+
+export interface ListedPage<Row = Listed> {
+  rows: Row[];
   more: boolean;
 }
 
@@ -61,6 +93,8 @@ export interface Skipped {
   /** Its `ttl` has passed. */
   expired: number;
 }
+
+export const NONE_SKIPPED: Readonly<Skipped> = { expired: 0, superseded: 0, secretErased: 0, queueRemoved: 0 };
 
 /** Who or what changes deliveries, for their histories. */
 export type Cause = Pick<HistoryStep, 'by' | 'byMessage' | 'note'>;
@@ -79,6 +113,42 @@ export interface QueueCounts extends Record<State, number> {
   queue: number;
   oldestDueAge: number | null;
   breakerOpen: boolean;
+}
+
+export interface Rescheduled {
+  count: number;
+  /** How many of them now fall due at their deadline or after it. */
+  expiring: number;
+}
+
+export interface DeadGroup {
+  queue: number;
+  error: string;
+  count: number;
+  lastAt: number;
+}
+
+/** A dead delivery and the group of its error. */
+export interface GroupedRef extends DeliveryRef {
+  error: string;
+}
+
+/** What holds a lane back, apart from its queue. */
+export interface LaneState {
+  queue: number;
+  tenant: string;
+  paused: boolean;
+  throttledUntil: number | null;
+  /** The tenant has a rate or a concurrency of its own. */
+  limited: boolean;
+}
+
+export interface TenantBacklog {
+  queue: number;
+  waiting: number;
+  due: number;
+  running: number;
+  oldestDueAge: number | null;
 }
 
 export interface Backlog {

@@ -61,14 +61,33 @@ export interface AdminStore {
   count(filter: Reports.Filter, cap: number): Promise<number>;
   /** Those of the deliveries that are no longer unfinished, up to `ENDED_BATCH`. One that is not kept has no row. */
   ended(refs: Records.DeliveryRef[]): Promise<[Records.DeliveryRef, Reports.Listed | null][]>;
-  reschedule(filter: Reports.Filter, at: number | null, wait: number): Promise<number>;
+  messages(
+    filter: Reports.MessageFilter,
+    page: Omit<Reports.Page, 'after'>,
+  ): Promise<Reports.ListedPage<Reports.ListedMessage>>;
+  /** The time, and the lowest and highest id of the kept messages, which are '0' if there is none. */
+  extent(): Promise<{ now: number; first: string; last: string }>;
+  laneStates(lanes: Records.LaneRef[]): Promise<{ now: number; lanes: Reports.LaneState[] }>;
+  reschedule(
+    filter: Reports.Filter,
+    at: number | null,
+    wait: number,
+    cause: Reports.Cause,
+  ): Promise<Reports.Rescheduled>;
   /** Counts the matching deliveries under `redriven`, or under the reason why they stay dead. */
-  redrive(filter: Reports.Filter): Promise<Partial<Reports.Skipped & { redriven: number }>>;
+  redrive(filter: Reports.Filter, cause: Reports.Cause): Promise<Partial<Reports.Skipped & { redriven: number }>>;
   discard(filter: Reports.Filter): Promise<number>;
   /** Each count stops at `cap`. */
   queueCounts(queues: number[], cap: number): Promise<Reports.QueueCounts[]>;
-  backlogs(queues: number[], cap: number, limit: number): Promise<Reports.Backlog[]>;
-  upcoming(queues: number[], cap: number, step: number, span: number): Promise<Reports.Upcoming[]>;
+  backlogs(limit: number): Promise<Reports.Backlog[]>;
+  tenantBacklogs(tenant: string): Promise<Reports.TenantBacklog[]>;
+  upcoming(step: number, span: number): Promise<Reports.Upcoming[]>;
+  /** The largest group comes first. */
+  deadGroups(filter: Reports.Filter): Promise<Reports.DeadGroup[]>;
+  newestDead(filter: Reports.Filter, limit: number): Promise<Reports.GroupedRef[]>;
+  /** Some dead deliveries that format 1 stored, which have no group yet. */
+  ungroupedDead(limit: number): Promise<(Records.DeliveryRef & { attemptLog: string | null })[]>;
+  saveGroups(groups: Reports.GroupedRef[]): Promise<void>;
   unrouted(cap: number): Promise<Reports.Unrouted[]>;
   workers(): Promise<Reports.StoredWorker[]>;
   /** A page of messages, by id, that were published at `since` or later. */

@@ -12,11 +12,15 @@ import { report } from '../output.js';
 const CHANGES = {
   redrive: { states: ['dead'], noun: 'dead delivery', done: 'Redrove' },
   discard: { states: ['dead'], noun: 'dead delivery', done: 'Discarded' },
+  resend: { states: ['delivered', 'expired', 'cancelled'], noun: 'ended delivery', done: 'Resent' },
   cancel: { states: ['waiting', 'running'], noun: 'unfinished delivery', done: 'Cancelled' },
 } satisfies Record<string, { states: State[]; noun: string; done: string }>;
 
-/** Redrives, discards or cancels what matches, after showing how much that is. */
-export async function change(verb: keyof typeof CHANGES, flags: FilterFlags & { yes?: boolean }): Promise<void> {
+/** Redrives, resends, discards or cancels what matches, after showing how much that is. */
+export async function change(
+  verb: keyof typeof CHANGES,
+  flags: FilterFlags & { yes?: boolean; onlyRefused?: boolean },
+): Promise<void> {
   const { states, noun, done } = CHANGES[verb];
   const given = filterOf(flags);
   if (Object.keys(given).length === 0) {
@@ -32,12 +36,19 @@ export async function change(verb: keyof typeof CHANGES, flags: FilterFlags & { 
     const { count, capped } = await post.deliveries.count(filter);
     const single = given.id !== undefined;
     if (count === 0 && single) throw new Failure(`There is no ${noun} ${given.id} that matches.`);
-    if (count > 0 && !single && !flags.yes) await confirm(`${verb} ${capped ? 'over ' : ''}${counted(count, noun)}`);
+    if (count > 0 && !single && !flags.yes)
+      await confirm(`${verb} ${capped ? 'over ' : verb === 'resend' ? 'up to ' : ''}${counted(count, noun)}`);
     // What begins to match after a count of none has not been confirmed, so an empty list of states matches nothing.
-    const result = await post.deliveries[verb](count === 0 ? { ...filter, state: [] } : filter);
+    const confirmed = count === 0 ? { ...filter, state: [] } : filter;
+    const result = await (verb === 'resend'
+      ? post.deliveries.resend(confirmed, { onlyRefused: flags.onlyRefused })
+      : post.deliveries[verb](confirmed));
     const changed = 'count' in result ? result.count : result.cancelled + result.running;
     report(flags, result, `${done} ${counted(changed, 'delivery')}.`);
-    const left = 'skipped' in result ? describeSkipped((result as Redriven).skipped) : undefined;
+    const left =
+      'skipped' in result
+        ? describeSkipped((result as Redriven).skipped, verb === 'resend' ? 'Not resent' : undefined)
+        : undefined;
     if (left) throw new Failure(left);
   });
 }

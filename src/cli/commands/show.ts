@@ -1,36 +1,19 @@
-import type { DeliveryFilter } from '../../admin/filter.js';
-import type { DeliveryItem } from '../../admin/items.js';
+import { itemJson } from '../../http/writing.js';
+import type { DeliveryFilter, DeliveryItem, MessageItem, Postrider } from '../../index.js';
 import { withPostrider } from '../config/connection.js';
 import { Failure, MISUSED } from '../failure.js';
 import { type FilterFlags, filterOf } from '../filter.js';
-import { moment, oneLine, shortened, table } from '../format.js';
-import { sayPage } from '../items.js';
+import { oneLine } from '../format.js';
+import { firstMatches, sayPage } from '../items.js';
 import { say, warn } from '../output.js';
+import { deliveryLines, messageLines } from '../story.js';
 
 const MOST = 1000;
 
-function deliveryLines({ id, queue, state, history, dueAt, expiresAt, secretState }: DeliveryItem): string[] {
-  const steps = history.map(({ at, outcome, error, note }) => [
-    moment(at),
-    outcome,
-    [error, note].filter(Boolean).join(' | '),
-  ]);
-  if (state === 'waiting') steps.push([moment(dueAt), 'due', expiresAt ? `expires ${moment(expiresAt)}` : '']);
-  const secret = secretState ? `, secret ${secretState}` : '';
-  return [`  ${queue}: ${state} (delivery ${id}${secret})`, ...table(steps).map((line) => `    ${line}`)];
-}
-
 function story(items: DeliveryItem[]): string[] {
   return items.flatMap((item, n) => {
-    const { messageId, topic, publishedAt, tenant, key, headers, json } = item;
-    if (messageId === items[n - 1]?.messageId) return deliveryLines(item);
-    const facts = Object.entries({ tenant, key, ...headers, data: shortened(oneLine(json), 2000) });
-    return [
-      ...(n > 0 ? [''] : []),
-      `Message ${messageId}: ${topic}, published ${moment(publishedAt)}`,
-      ...facts.filter(([, value]) => value !== undefined).map(([name, value]) => `  ${name} = ${value}`),
-      ...deliveryLines(item),
-    ];
+    if (item.messageId === items[n - 1]?.messageId) return deliveryLines(item);
+    return [...(n > 0 ? [''] : []), ...messageLines(item.messageId, item), ...deliveryLines(item)];
   });
 }
 
@@ -42,6 +25,18 @@ function readings(reference: string | undefined, filter: DeliveryFilter): Delive
     .map((field) => ({ ...filter, [field]: reference }));
 }
 
+/** The messages that match and have no delivery. A filter that is about deliveries matches none of them. */
+async function unrouted({ messages }: Postrider, { messageId, ...filter }: DeliveryFilter): Promise<MessageItem[]> {
+  if ((filter.id ?? filter.queue ?? filter.state ?? filter.error ?? filter.errorGroup) !== undefined) return [];
+  if (messageId === undefined) {
+    const read = (after: string | undefined, limit: number): ReturnType<typeof messages.list> =>
+      messages.list({ ...filter, unrouted: true, order: 'newest', after, limit });
+    return (await firstMatches(read, undefined, MOST)).items.reverse();
+  }
+  const message = Object.keys(filter).length === 0 ? await messages.get(messageId) : undefined;
+  return message?.queues.length === 0 ? [message] : [];
+}
+
 export async function show(reference: string | undefined, flags: FilterFlags): Promise<void> {
   const filter = filterOf(flags);
   if (reference === undefined && Object.keys(filter).length === 0) {
@@ -49,14 +44,29 @@ export async function show(reference: string | undefined, flags: FilterFlags): P
   }
   await withPostrider(flags, async (post) => {
     for (const reading of readings(reference, filter)) {
-      const { items, next } = await post.deliveries.list({ ...reading, limit: MOST, order: 'newest' });
-      if (items.length === 0) continue;
+      const { items, next } = await firstMatches(
+        (after, limit) => post.deliveries.list({ ...reading, order: 'newest', after, limit }),
+        undefined,
+        MOST,
+      );
+      const messages = await unrouted(post, reading);
+      if (items.length + messages.length === 0) continue;
       items.reverse();
-      if (flags.json) sayPage(items, next);
-      else say(story(items));
+      if (flags.json && messages.length === 0) sayPage(items, next);
+      else if (flags.json) sayPage(items, next, `"unrouted":[${messages.map((one) => oneLine(itemJson(one)))}]`);
+      else {
+        if (reading.messageId === reference && filter.messageId === undefined && reference !== undefined)
+          say(`No message has the key ${reference}. This is the one with that id, which may be somebody else's.`);
+        say(story(items));
+        for (const message of messages)
+          say([
+            ...messageLines(message.id, message),
+            `  No queue took it. "postrider replay ${message.id}" routes it again.`,
+          ]);
+      }
       if (next) warn('Only the newest 1,000 deliveries are shown. "postrider list" pages through all.');
       return;
     }
-    throw new Failure('No delivery matches. The message may have matched no queue, or be no longer kept.');
+    throw new Failure('No delivery matches, and no unrouted message. It may be no longer kept.');
   });
 }

@@ -1,21 +1,33 @@
-import type { QueueStatus } from '../../admin/queues.js';
-import type { WorkerStatus } from '../../admin/statistics.js';
 import { state } from '../../http/shapes.js';
+import type { QueueStatus, WorkerStatus } from '../../index.js';
 import { type Flags, withPostrider } from '../config/connection.js';
-import { grouped, span, table } from '../format.js';
+import { grouped, moment, span, table } from '../format.js';
 import { report } from '../output.js';
 
 const STATES = state.options;
 
 function queueLines(queues: QueueStatus[]): string[] {
   if (queues.length === 0) return ['No queue is defined.'];
-  const rows = queues.map(({ name, counts, cap, oldestDueAge, paused, breaker }) => [
+  const rows = queues.map(({ name, counts, cap, oldestDueAge, paused, breaker, outage, pulled, removed }) => [
     name,
     ...STATES.map((state) => ({ figure: grouped(counts[state]) + (counts[state] >= cap ? '+' : '') })),
     { figure: oldestDueAge === null ? '-' : span(oldestDueAge) },
-    [paused && 'paused', breaker === 'open' && 'breaker open'].filter(Boolean).join(', '),
+    [
+      removed && 'removed',
+      paused && 'paused',
+      pulled && 'pulled',
+      outage && 'outage',
+      breaker === 'open' && 'breaker open',
+    ]
+      .filter(Boolean)
+      .join(', '),
   ]);
   return table([['queue', ...STATES, 'oldest due', ''].map((name) => name.toUpperCase()), ...rows]);
+}
+
+function outageLines(queues: QueueStatus[]): string[] {
+  const rows = queues.flatMap(({ name, outage }) => (outage ? [[name, moment(outage.since), outage.reason]] : []));
+  return rows.length > 0 ? ['', ...table([['OUTAGE', 'SINCE', 'REASON'], ...rows])] : [];
 }
 
 function workerLines(workers: WorkerStatus[]): string[] {
@@ -30,7 +42,7 @@ function workerLines(workers: WorkerStatus[]): string[] {
 
 export function status(flags: Flags): Promise<void> {
   return withPostrider(flags, async (post) => {
-    const [queues, workers] = await Promise.all([post.queues.list(), post.statistics.workers()]);
-    report(flags, { queues, workers }, [...queueLines(queues), '', ...workerLines(workers)]);
+    const [queues, workers] = await Promise.all([post.queues.list({ removed: true }), post.statistics.workers()]);
+    report(flags, { queues, workers }, [...queueLines(queues), ...outageLines(queues), '', ...workerLines(workers)]);
   });
 }

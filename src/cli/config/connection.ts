@@ -97,6 +97,12 @@ export function connectionOf(flags: Flags): Connection {
   };
 }
 
+/** The name under which the audit log keeps what a command changes. */
+function commandUser(): string {
+  const { SUDO_USER, USER, USERNAME } = process.env;
+  return `command:${SUDO_USER || USER || USERNAME || 'unknown'}`;
+}
+
 /** Runs a command on a database that exists already, and changes neither its schema nor its queues. */
 export async function withPostrider<T>(
   flags: Flags,
@@ -110,7 +116,7 @@ export async function withPostrider<T>(
   }
   const post = await Postrider.open({ ...connection.options, migrate: false });
   try {
-    return await use(post, connection);
+    return await post.audit.as(commandUser(), () => use(post, connection));
   } finally {
     await post.close();
   }

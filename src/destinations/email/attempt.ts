@@ -1,5 +1,6 @@
 import type { Delivery } from '../../api/delivery.js';
 import { GiveUp, Outage, Snooze } from '../../api/verdicts.js';
+import { wantedRecipients } from '../../policy/resending.js';
 import { domainOf } from './address.js';
 import type { Doubt, Evidence } from './evidence.js';
 import type { Failover } from './failover.js';
@@ -43,14 +44,14 @@ export class MailAttempt {
     if (!mail) return this.#delivery.note('Skipped: compose gave no mail.');
     if (doubt) await this.#weigh(mail, doubt, wasAgainst);
     if (suppressions) await suppressRefused(suppressions, this.#progress.met('refused'), this.#delivery);
-    this.#end();
+    this.#end(mail);
   }
 
   async #buildAndSend(build: () => Promise<Outgoing | undefined>): Promise<Outgoing | undefined> {
     const mail = await build();
     if (!mail) return undefined;
     const { suppressions } = this.#mailer;
-    let recipients = this.#progress.unfinished(recipientsOf(mail));
+    let recipients = this.#progress.unfinished(wantedRecipients(this.#delivery, recipientsOf(mail)));
     if (suppressions) {
       recipients = await unsuppressed(suppressions, recipients, this.#delivery);
       this.#delivery.signal.throwIfAborted();
@@ -102,7 +103,7 @@ export class MailAttempt {
   }
 
   /** Returns if the delivery is done, and otherwise throws its outcome. */
-  #end(): void {
+  #end(mail: Outgoing): void {
     const progress = this.#progress;
     const unfinished = progress.summary('unconfirmed', 'deferred', 'unexplained', 'blocked');
     if (!unfinished && !progress.anybodyHasIt && progress.anybodyWasRefused) {
@@ -113,6 +114,7 @@ export class MailAttempt {
     const settled = progress.summary('refused', 'accepted');
     if (settled) this.#delivery.note(settled);
     if (!unfinished) {
+      if (progress.anybodyWasRefused) this.#delivery.result = { recipients: progress.recipients(recipientsOf(mail)) };
       progress.forget();
       return;
     }

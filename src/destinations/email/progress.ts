@@ -1,4 +1,6 @@
 import type { Delivery } from '../../api/delivery.js';
+import type { Recipients } from '../../policy/resending.js';
+import { presentable } from '../../policy/text.js';
 import type { Doubt } from './evidence.js';
 import { fingerprint } from './fingerprint.js';
 import type { Fate, Reply } from './replies.js';
@@ -9,6 +11,9 @@ interface Stored {
   refused?: string[];
   doubt?: Doubt | undefined;
 }
+
+/** A result holds 64 KiB, so a long list of recipients has to do without most replies. */
+const MOST_REPLIES = 20;
 
 /** How far a mail has got, over all of its attempts. */
 export class Progress {
@@ -47,6 +52,22 @@ export class Progress {
   /** The servers' words for those fates, each once. */
   summary(...fates: Fate[]): string {
     return [...new Set(this.met(...fates).map(([, { text }]) => text))].join('; ');
+  }
+
+  /** Who has got the mail and who was refused, over all attempts. An address that came as a secret is not shown. */
+  recipients(all: string[]): Recipients {
+    const shown = (text: string): string => presentable(text, this.#delivery.secret);
+    const [accepted, refused] = (['accepted', 'refused'] as const).map((fate) => {
+      const known = new Set(this.#all(fate));
+      return all.filter((address) => known.has(fingerprint(address)));
+    }) as [string[], string[]];
+    return {
+      accepted: accepted.map(shown),
+      refused: refused.map((address, n) => {
+        const reply = n < MOST_REPLIES ? this.replies.get(address)?.text.replace(`${address}: `, '') : undefined;
+        return { address: shown(address), reply: reply && shown(reply) };
+      }),
+    };
   }
 
   /** Leaves what is known where the next attempt finds it. */

@@ -1,14 +1,14 @@
 import { checkFilter } from '../../admin/filter.js';
 import { unknownDelivery } from '../../admin/waiting.js';
 import { parseDeliveryId } from '../../ids.js';
-import type { Deliveries, DeliveryFilter, DeliveryPage, ListOptions, Postrider } from '../../index.js';
-import { addCounts } from '../counts.js';
+import type { Deliveries, DeliveryFilter, DeliveryPage, ListOptions, Postrider, Statistics } from '../../index.js';
+import { addCounts } from '../../policy/counts.js';
 import { fitted } from '../writing.js';
 import { type Boundary, withTenant } from './boundary.js';
 
 /** The calls on deliveries that a limited caller has. */
 export interface ConfinedDeliveries
-  extends Pick<Deliveries, 'list' | 'wait' | 'count' | 'reschedule' | 'redrive' | 'discard'> {
+  extends Pick<Deliveries, 'list' | 'wait' | 'count' | 'reschedule' | 'redrive' | 'resend' | 'discard'> {
   cancel(filter: DeliveryFilter): Promise<{ cancelled: number; running: number }>;
 }
 
@@ -28,8 +28,13 @@ function merged(pages: DeliveryPage[], { limit = 100, order }: ListOptions): Del
   return fitted({ items: items.slice(0, limit), next: items.length > limit ? items[limit - 1]!.id : end });
 }
 
+export type ConfinedStatistics = Pick<Statistics, 'deadLettersWithIds'>;
+
 /** Narrows every filter to the caller's tenant and queues. */
-export function confinedDeliveries({ deliveries, queues }: Postrider, boundary: Boundary): ConfinedDeliveries {
+export function confinedDeliveries(
+  { deliveries, queues, statistics }: Postrider,
+  boundary: Boundary,
+): ConfinedDeliveries {
   /** A filter names one queue at most, so a caller with several needs a filter for each. */
   async function narrowed<Filter extends DeliveryFilter>(given: Filter): Promise<Filter[]> {
     const filter = withTenant(boundary.tenant, given);
@@ -57,6 +62,8 @@ export function confinedDeliveries({ deliveries, queues }: Postrider, boundary: 
     async list(options = {}) {
       let page: DeliveryPage = { items: [], next: undefined };
       for (const one of await narrowed(options)) page = merged([page, await deliveries.list(one)], options);
+      // An outage's reason may quote what went wrong for another tenant of the queue.
+      if (boundary.tenant !== undefined) for (const { waiting } of page.items) delete waiting?.outage;
       return page;
     },
     async wait(id, options) {
@@ -71,6 +78,14 @@ export function confinedDeliveries({ deliveries, queues }: Postrider, boundary: 
     cancel: (filter) => change('cancel', filter, (one) => deliveries.cancel(one)),
     reschedule: (filter, when) => change('reschedule', filter, (one) => deliveries.reschedule(one, when)),
     redrive: (filter) => change('redrive', filter, (one) => deliveries.redrive(one)),
+    resend: (filter, options) => change('resend', filter, (one) => deliveries.resend(one, options)),
+    async deadLettersWithIds(filter, count) {
+      const filters = await narrowed(filter);
+      const groups = await Promise.all(
+        filters.map((one) => statistics.deadLettersWithIds(one, Math.floor(count / filters.length))),
+      );
+      return groups.flat().sort((a, b) => b.count - a.count);
+    },
     discard: (filter) => change('discard', filter, (one) => deliveries.discard(one)),
   };
 }

@@ -3,7 +3,7 @@ import type { Postrider, Pull, Queues } from '../../index.js';
 import { refOf } from '../../pull/receipts.js';
 import type { Caller } from '../options.js';
 import { Boundary } from './boundary.js';
-import { type ConfinedDeliveries, confinedDeliveries } from './deliveries.js';
+import { type ConfinedDeliveries, type ConfinedStatistics, confinedDeliveries } from './deliveries.js';
 import { type ConfinedPublishing, confinedPublishing } from './publishing.js';
 
 /**
@@ -12,6 +12,7 @@ import { type ConfinedPublishing, confinedPublishing } from './publishing.js';
  */
 export interface Confined extends ConfinedPublishing {
   deliveries: ConfinedDeliveries;
+  statistics: ConfinedStatistics;
   pull: Pick<Pull, 'claim' | 'settle' | 'extend'>;
   queues: Pick<Queues, 'list' | 'get' | 'pause' | 'resume' | 'replay'>;
 }
@@ -28,7 +29,7 @@ function ifOwned<Rest extends unknown[], Result>(
 
 function confinedQueues({ queues }: Postrider, boundary: Boundary): Confined['queues'] {
   return {
-    list: async () => (await queues.list()).filter(({ name, options }) => boundary.owns(name, options)),
+    list: async (options) => (await queues.list(options)).filter(({ name, options }) => boundary.owns(name, options)),
     get: ifOwned(boundary, queues.get.bind(queues)),
     pause: ifOwned(boundary, queues.pause.bind(queues)),
     resume: ifOwned(boundary, queues.resume.bind(queues)),
@@ -69,6 +70,7 @@ export function confine(post: Postrider, caller: Caller): Confined {
   return {
     ...confinedPublishing(post, boundary),
     deliveries,
+    statistics: deliveries,
     pull: confinedPull(post, boundary, deliveries),
     queues: confinedQueues(post, boundary),
   };

@@ -3,19 +3,29 @@ import { filterFields } from '../../admin/filter.js';
 import { duration, identifier, options } from '../../api/check.js';
 import { show } from '../../errors.js';
 import type { DeliveryFilter } from '../../index.js';
-import { addCounts } from '../counts.js';
-import { groupDeadLetters } from '../dead-letters.js';
 import { LIMITS } from '../limits.js';
-import { confinable, jsonResponse, numeric, type Operation } from '../operation.js';
+import { confinable, flag, jsonResponse, numeric, type Operation } from '../operation.js';
 import { Problem } from '../problems.js';
-import { count, deadGroup, delivery, instant, items, page, redriven } from '../shapes.js';
+import { count, deadGroup, delivery, instant, items, page, redriven, rescheduled } from '../shapes.js';
 import { fitted, itemJson, pageJson } from '../writing.js';
 
 const text = z.string().optional();
-const names = { id: text, messageId: text, queue: text, topic: text, tenant: text, key: text };
+const contains = text.describe(
+  "The message's data holds this text, in any letter case. Even an empty page may have a next.",
+);
+const names = {
+  ...{ id: text, messageId: text, queue: text, topic: text, tenant: text, key: text, contains },
+  error: text.describe('The last error holds this text, or is in this group of dead letters.'),
+  errorGroup: text.describe('It is dead, and in exactly this group.'),
+};
 const { state } = filterFields;
 const times = { since: numeric(instant).optional(), until: numeric(instant).optional() };
-const inQuery = { ...names, ...times, state };
+export const paging = {
+  limit: numeric(z.int().min(1).max(LIMITS.page)).optional(),
+  after: text,
+  order: z.enum(['oldest', 'newest']).optional(),
+};
+export const inQuery = { ...names, ...times, state };
 
 const selection = {
   ...names,
@@ -27,21 +37,10 @@ const selection = {
   ids: z.array(z.string()).max(LIMITS.ids).optional().describe('Any of these deliveries.'),
 };
 
-const AT_ONCE = 8;
-
-/** Makes a change to each of `ids`, or else to all that the filter matches, and adds up the counts. */
-async function change<Counts extends object>(
-  { ids, ...filter }: DeliveryFilter & { ids?: string[] },
-  apply: (filter: DeliveryFilter) => Promise<Counts>,
-): Promise<Counts> {
-  if (!ids) return apply(filter);
-  if (ids.length === 0 || filter.id !== undefined)
-    throw new Problem('INVALID_FILTER', 'Give either id, or one or more ids.');
-  const results: Counts[] = [];
-  for (let at = 0; at < ids.length; at += AT_ONCE) {
-    results.push(...(await Promise.all(ids.slice(at, at + AT_ONCE).map((id) => apply({ ...filter, id })))));
-  }
-  return addCounts(results);
+/** A list of ids that has turned out empty, or that comes with an id, is more likely a slip than meant. */
+function checked<Filter extends DeliveryFilter>(filter: Filter): Filter {
+  if (!filter.ids || (filter.ids.length > 0 && filter.id === undefined)) return filter;
+  throw new Problem('INVALID_FILTER', 'Give either id, or one or more ids.');
 }
 
 function bulk(verb: 'cancel' | 'redrive' | 'discard', summary: string, result: z.ZodType): Operation {
@@ -54,7 +53,7 @@ function bulk(verb: 'cancel' | 'redrive' | 'discard', summary: string, result: z
       body: options(selection),
       result,
     },
-    ({ post, body }) => change<object>(body, (filter) => post.deliveries[verb](filter)),
+    ({ post, body }) => post.deliveries[verb](checked(body)),
   );
 }
 
@@ -68,9 +67,7 @@ export const deliveries: Operation[] = [
       readsPages: true,
       query: options({
         ...inQuery,
-        limit: numeric(z.int().min(1).max(LIMITS.page)).optional(),
-        after: text,
-        order: z.enum(['oldest', 'newest']).optional(),
+        ...paging,
       }),
       result: page(delivery),
     },
@@ -99,16 +96,37 @@ export const deliveries: Operation[] = [
     {
       id: 'groupDeadLetters',
       route: 'GET /v1/dead-letters',
-      summary: 'Group the newest 5,000 dead deliveries by queue and error',
+      summary: 'Group all dead deliveries by queue and error, the largest group first',
       scope: 'read',
       readsPages: true,
-      query: options({ ...names, ...times }),
-      result: items(deadGroup).extend({ capped: z.boolean() }),
+      query: options({ ...names, ...times, ids: flag.describe('With false, the groups come without ids.') }),
+      result: items(deadGroup).extend({
+        capped: z.boolean().describe('There are further, smaller groups. The counts are exact all the same.'),
+        total: z.int().describe('The dead deliveries in all groups.'),
+      }),
     },
-    ({ post, query }) => groupDeadLetters(post, query),
+    async ({ post, query: { ids = true, ...filter } }) => {
+      const groups = await post.statistics.deadLettersWithIds(filter, ids ? LIMITS.ids : 0);
+      const total = groups.reduce((sum, group) => sum + group.count, 0);
+      return { items: groups.slice(0, LIMITS.groups), capped: groups.length > LIMITS.groups, total };
+    },
   ),
   bulk('cancel', 'Cancel unfinished deliveries', z.object({ cancelled: z.int(), running: z.int() })),
   bulk('redrive', 'Make dead deliveries due again', redriven),
+  confinable(
+    {
+      id: 'resendDeliveries',
+      route: 'POST /v1/deliveries/resend',
+      summary: 'Send delivered, expired or cancelled deliveries again, as new messages',
+      scope: 'admin',
+      body: options({
+        ...selection,
+        onlyRefused: z.boolean().optional().describe('Only mails that some recipients refused, and to those alone.'),
+      }),
+      result: redriven,
+    },
+    ({ post, body: { onlyRefused, ...selected } }) => post.deliveries.resend(checked(selected), { onlyRefused }),
+  ),
   bulk('discard', 'Delete dead deliveries', count),
   confinable(
     {
@@ -117,9 +135,9 @@ export const deliveries: Operation[] = [
       summary: 'Give waiting deliveries a new due time, by delay or at',
       scope: 'admin',
       body: options({ ...selection, delay: duration.optional(), at: instant.optional() }),
-      result: count,
+      result: rescheduled,
     },
     ({ post, body: { delay, at, ...selected } }) =>
-      change(selected, (filter) => post.deliveries.reschedule(filter, { delay: delay!, at })),
+      post.deliveries.reschedule(checked(selected), { delay: delay!, at }),
   ),
 ];

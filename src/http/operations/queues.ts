@@ -4,7 +4,7 @@ import { show } from '../../errors.js';
 import type { QueueOptions } from '../../index.js';
 import { queueOptions } from '../../queues/options.js';
 import type { Confined } from '../confinement/index.js';
-import { confinable, type Operation, operation } from '../operation.js';
+import { confinable, flag, type Operation, operation } from '../operation.js';
 import { Problem } from '../problems.js';
 import { count, instant, items, queue, queueStatus, routing } from '../shapes.js';
 
@@ -22,9 +22,10 @@ export const queues: Operation[] = [
       route: 'GET /v1/queues',
       summary: 'List queues with their counts',
       scope: 'read',
+      query: options({ removed: flag.describe('With true, also the removed queues that still have history.') }),
       result: items(queueStatus),
     },
-    async ({ post }) => ({ items: await post.queues.list() }),
+    async ({ post, query }) => ({ items: await post.queues.list(query) }),
   ),
   confinable(
     {
@@ -58,9 +59,9 @@ export const queues: Operation[] = [
       route: 'DELETE /v1/queues/{name}',
       summary: 'Remove a queue. With force, its unfinished deliveries are cancelled',
       scope: 'admin',
-      query: options({ force: z.enum(['true', 'false']).optional() }),
+      query: options({ force: flag }),
     },
-    ({ post, name, query }) => post.queues.remove(name, { force: query.force === 'true' }),
+    ({ post, name, query }) => post.queues.remove(name, query),
   ),
   confinable(
     { id: 'pauseQueue', route: 'POST /v1/queues/{name}/pause', summary: 'Pause a queue', scope: 'admin' },
@@ -90,6 +91,9 @@ export const queues: Operation[] = [
       query: options({ topic: z.string(), tenant: z.string().optional() }),
       result: routing,
     },
-    ({ post, query }) => post.queues.route(query.topic, query.tenant),
+    async ({ post: { queues }, query: { topic, tenant } }) => {
+      const [found, passedOver] = await Promise.all([queues.route(topic, tenant), queues.passedOver(topic, tenant)]);
+      return passedOver.length > 0 ? { ...found, passedOver: passedOver.slice(0, 100) } : found;
+    },
   ),
 ];

@@ -1,10 +1,23 @@
 import { z } from 'zod';
 import { duration, options } from '../../api/check.js';
-import type { Statistics } from '../../index.js';
 import { numeric, type Operation, operation } from '../operation.js';
-import { backlog, inspection, items, schedule, unrouted, upcoming, worker } from '../shapes.js';
+import {
+  auditEntry,
+  backlog,
+  finding,
+  historyPoint,
+  inspection,
+  items,
+  page,
+  schedule,
+  tenantLoad,
+  unrouted,
+  upcoming,
+  worker,
+} from '../shapes.js';
+import { paging } from './deliveries.js';
 
-type List = Exclude<keyof Statistics, 'inspect'>;
+type List = 'workers' | 'backlogs' | 'unrouted' | 'schedules' | 'history' | 'findings';
 type Lists = Record<List, (options: object) => Promise<object[]>>;
 
 function list(name: List, summary: string, one: z.ZodType, shape: z.ZodRawShape = {}): Operation {
@@ -22,11 +35,82 @@ function list(name: List, summary: string, one: z.ZodType, shape: z.ZodRawShape 
 }
 
 const span = numeric(duration).optional();
+const text = z.string().optional();
+
+interface Counted {
+  queue: string;
+  at: Date;
+  count: number;
+}
+
+/** Adds up all but the busiest queues under one name. */
+function busiest(counts: Counted[], named: number): Counted[] {
+  const totals = new Map<string, number>();
+  for (const { queue, count } of counts) totals.set(queue, (totals.get(queue) ?? 0) + count);
+  const names = new Set(
+    [...totals]
+      .sort(([, a], [, b]) => b - a)
+      .slice(0, named)
+      .map(([queue]) => queue),
+  );
+  const sums = new Map<string, Counted>();
+  for (const { at, count, queue: name } of counts) {
+    const queue = names.has(name) ? name : '*';
+    const key = `${at.getTime()} ${queue}`;
+    sums.set(key, { queue, at, count: count + (sums.get(key)?.count ?? 0) });
+  }
+  return [...sums.values()];
+}
 
 export const statistics: Operation[] = [
   list('workers', 'List live workers, as of their last reports', worker),
   list('backlogs', 'List the lanes with the most due deliveries', backlog, { limit: numeric(z.int()).optional() }),
-  list('upcoming', 'Count what falls due in each step of the next span', upcoming, { step: span, span }),
+  list('history', 'Say what happened in each step of the last span', historyPoint, { queue: text, step: span, span }),
+  list('findings', 'Look for trouble, as postrider doctor does', finding),
+  operation(
+    {
+      id: 'listUpcoming',
+      route: 'GET /v1/statistics/upcoming',
+      summary: 'Count what falls due in each step of the next span',
+      scope: 'read',
+      query: options({
+        step: span,
+        span,
+        queues: numeric(z.int().min(0))
+          .optional()
+          .describe('Names only this many of the busiest queues. The others count as "*".'),
+      }),
+      result: items(upcoming),
+    },
+    async ({ post, query: { queues, ...range } }) => {
+      const counts = await post.statistics.upcoming(range);
+      return { items: queues === undefined ? counts : busiest(counts, queues) };
+    },
+  ),
+  operation(
+    {
+      id: 'getTenantLoad',
+      route: 'GET /v1/statistics/tenants/{name}',
+      summary: "Get a tenant's backlog and share of slot time",
+      scope: 'read',
+      result: tenantLoad,
+    },
+    ({ post, name }) => post.statistics.tenant(name),
+  ),
+  operation(
+    {
+      id: 'listAudit',
+      route: 'GET /v1/audit',
+      summary: 'List who changed what, newest first',
+      scope: 'read',
+      query: options({ actor: text, action: text, tenant: text, ...paging }),
+      result: page(auditEntry),
+    },
+    async ({ post, query }) => {
+      const { items, next = null } = await post.audit.list(query);
+      return { items, next };
+    },
+  ),
   list('unrouted', 'Count messages that matched no queue, by topic', unrouted),
   list('schedules', 'List schedules with their next slots', schedule),
   operation(

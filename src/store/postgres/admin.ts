@@ -1,13 +1,15 @@
 import { reasonToStayDead } from '../conditions.js';
-import { type DeliveryRef, DIRECT_HEADER, type QueueWrite } from '../records.js';
+import { deadGroupsSql, newestDeadSql, ungroupedDeadSql } from '../figures.js';
+import { type DeliveryRef, DIRECT_HEADER, type LaneRef, type QueueWrite } from '../records.js';
 import type * as Reports from '../reports.js';
 import { DISCARDED_AT, SECRETS_SAMPLED } from '../reports.js';
 import { READY, TIMER } from '../stages.js';
 import type { AdminStore } from '../store.js';
 import { BULK, type Connections, READ, WRITE } from './connections.js';
-import { INPUT, matching } from './filter.js';
+import { asJson, INPUT, matching } from './filter.js';
+import { withIntervention } from './functions/interventions.js';
 import { NOW } from './functions/plans.js';
-import { countSql, listSql } from './list.js';
+import { countSql, listSql, messagesSql } from './list.js';
 import type { Site } from './site.js';
 import { statistics } from './statistics.js';
 
@@ -33,6 +35,9 @@ const QUEUE_COLUMNS: Record<string, [field: keyof QueueWrite, type: string]> = {
   gather_max_wait_ms: ['gatherMaxWait', 'bigint'],
   gather_size: ['gatherSize', 'integer'],
 };
+
+/** The step that a change adds to a delivery's history. */
+const STEP = `input->'cause' || jsonb_build_object('at', ${NOW})`;
 
 export class PostgresAdmin implements AdminStore {
   readonly #connections: Connections;
@@ -88,39 +93,58 @@ export class PostgresAdmin implements AdminStore {
     return this.#read(`select ${this.#site.f}ended($1)`, { refs });
   }
 
-  reschedule(filter: Reports.Filter, at: number | null, wait: number): Promise<number> {
+  messages(filter: Reports.MessageFilter, page: Omit<Reports.Page, 'after'>): ReturnType<AdminStore['messages']> {
+    return this.#read(messagesSql(this.#site.s, filter, page), filter);
+  }
+
+  extent(): ReturnType<AdminStore['extent']> {
+    return this.#read(this.#statistics.extent, {});
+  }
+
+  laneStates(lanes: LaneRef[]): ReturnType<AdminStore['laneStates']> {
+    return this.#read(this.#statistics.laneStates, { lanes });
+  }
+
+  async reschedule(
+    filter: Reports.Filter,
+    at: number | null,
+    wait: number,
+    cause: Reports.Cause,
+  ): Promise<Reports.Rescheduled> {
     const { s } = this.#site;
     // A delivery that has not started gives up its key, since it may no longer be the first that is due.
-    return this.#change(
-      `with locked as (
+    const sql = `with locked as (
          select d.message_id, d.queue_id, d.holds_key and not d.has_started or d.digest_id is not null as moves_key,
-           coalesce((input->>'at')::bigint, ${NOW} + (input->'wait')::bigint) as due_at
+           coalesce((input->>'at')::bigint, ${NOW} + (input->'wait')::bigint) as due_at, ${STEP} as step
          from ${INPUT}, ${matching(s, 'deliveries', filter)} and d.claim_token is null order by 1, 2 for update of d
        ), changed as (
          update ${s}.deliveries d set due_at = l.due_at, stage = ${TIMER}, digest_id = null,
-           holds_key = d.holds_key and d.has_started and d.digest_id is null
-         from locked l where d.message_id = l.message_id and d.queue_id = l.queue_id returning d.queue_id, d.tenant, d.key, l.moves_key
-       ), noted as (insert into ${s}.changed_keys (queue_id, tenant, key) select queue_id, tenant, key from changed where moves_key)`,
-      { ...filter, at, wait },
-    );
+           holds_key = d.holds_key and d.has_started and d.digest_id is null,
+           attempt_log = ${withIntervention('d.attempt_log', 'rescheduled', `(step || jsonb_build_object('dueAt', l.due_at))::text`)}
+         from locked l where d.message_id = l.message_id and d.queue_id = l.queue_id
+         returning d.queue_id, d.tenant, d.key, l.moves_key, d.expires_at <= l.due_at as expires_first
+       ), noted as (insert into ${s}.changed_keys (queue_id, tenant, key) select queue_id, tenant, key from changed where moves_key)
+       select json_build_object('count', count(*), 'expiring', count(*) filter (where expires_first)) from changed`;
+    return JSON.parse(await this.#connections.run(BULK, sql, this.#argument({ ...filter, at, wait, cause })));
   }
 
-  async redrive(filter: Reports.Filter): ReturnType<AdminStore['redrive']> {
+  async redrive(filter: Reports.Filter, cause: Reports.Cause): ReturnType<AdminStore['redrive']> {
     const { s } = this.#site;
     const sql = `with matched as (
-        select d.message_id, d.queue_id, ${NOW} as now_ms, ${reasonToStayDead(`${s}.queues`, NOW)} as reason
+        select d.message_id, d.queue_id, ${NOW} as now_ms, ${STEP} as step, ${reasonToStayDead(`${s}.queues`, NOW)} as reason
         from ${INPUT}, ${matching(s, 'ended_deliveries', filter)} order by 1, 2 for update of d
       ), revived as (
         delete from ${s}.ended_deliveries d using matched
-        where reason is null and d.message_id = matched.message_id and d.queue_id = matched.queue_id returning d.*, now_ms
+        where reason is null and d.message_id = matched.message_id and d.queue_id = matched.queue_id returning d.*, now_ms, step
       ), inserted as (
         insert into ${s}.deliveries (message_id, queue_id, tenant, key, priority_rank, size_bytes, due_at, expires_at, stage, attempt_log)
-        select message_id, queue_id, m.tenant, m.key, priority_rank, octet_length(data), now_ms, r.expires_at, ${TIMER}, attempt_log
+        select message_id, queue_id, m.tenant, m.key, priority_rank, octet_length(data), now_ms, r.expires_at, ${TIMER},
+          ${withIntervention('attempt_log', 'redriven', 'step::text')}
         from revived r join ${s}.messages m on m.id = r.message_id
       )
       select coalesce(json_object_agg(reason, count), '{}') from (
         select coalesce(reason, 'redriven') as reason, count(*) from matched group by 1) counts`;
-    return JSON.parse(await this.#connections.run(BULK, sql, this.#argument(filter)));
+    return JSON.parse(await this.#connections.run(BULK, sql, this.#argument({ ...filter, cause })));
   }
 
   discard(filter: Reports.Filter): Promise<number> {
@@ -128,7 +152,8 @@ export class PostgresAdmin implements AdminStore {
     // The row is hidden now, and the next pruning deletes it with its message.
     return this.#change(
       `with changed as (
-         update ${s}.ended_deliveries set state = 'discarded', ended_at = ${DISCARDED_AT}, attempt_log = null, tenant = null, key = null
+         update ${s}.ended_deliveries set state = 'discarded', ended_at = ${DISCARDED_AT}, attempt_log = null, error_group = null,
+       tenant = null, key = null
          where state = 'dead' and (message_id, queue_id) in (
            select d.message_id, d.queue_id from ${INPUT}, ${matching(s, 'ended_deliveries', filter)}) returning 1
        )`,
@@ -144,12 +169,43 @@ export class PostgresAdmin implements AdminStore {
     return this.#readByIndex(this.#statistics.secretKeyIds, { queues, cap: SECRETS_SAMPLED });
   }
 
-  backlogs(queues: number[], cap: number, limit: number): Promise<Reports.Backlog[]> {
-    return this.#readByIndex(this.#statistics.backlogs, { queues, cap, limit });
+  backlogs(limit: number): Promise<Reports.Backlog[]> {
+    return this.#readAll(this.#statistics.backlogs, { limit });
   }
 
-  upcoming(queues: number[], cap: number, step: number, span: number): Promise<Reports.Upcoming[]> {
-    return this.#readByIndex(this.#statistics.upcoming, { queues, cap, step, span });
+  tenantBacklogs(tenant: string): Promise<Reports.TenantBacklog[]> {
+    return this.#readAll(this.#statistics.tenantBacklogs, { tenant });
+  }
+
+  upcoming(step: number, span: number): Promise<Reports.Upcoming[]> {
+    return this.#readAll(this.#statistics.upcoming, { step, span });
+  }
+
+  deadGroups(filter: Reports.Filter): Promise<Reports.DeadGroup[]> {
+    return this.#readAll(
+      asJson(deadGroupsSql(`${INPUT}, ${matching(this.#site.s, 'ended_deliveries', filter)}`)),
+      filter,
+    );
+  }
+
+  newestDead(filter: Reports.Filter, limit: number): Promise<Reports.GroupedRef[]> {
+    const sql = newestDeadSql(`${INPUT}, ${matching(this.#site.s, 'ended_deliveries', filter)}`, limit);
+    return this.#read(asJson(sql), filter);
+  }
+
+  ungroupedDead(limit: number): ReturnType<AdminStore['ungroupedDead']> {
+    return this.#read(asJson(ungroupedDeadSql(`${INPUT}, ${this.#site.s}.ended_deliveries`, limit)), {});
+  }
+
+  async saveGroups(groups: Reports.GroupedRef[]): Promise<void> {
+    await this.#change(
+      `with changed as (
+         update ${this.#site.s}.ended_deliveries set error_group = g.error
+         from ${INPUT}, jsonb_to_recordset(input->'groups') g(message bigint, queue integer, error text)
+         where message_id = g.message and queue_id = g.queue and error_group is null returning 1
+       )`,
+      { groups },
+    );
   }
 
   unrouted(cap: number): Promise<Reports.Unrouted[]> {
@@ -220,10 +276,17 @@ export class PostgresAdmin implements AdminStore {
 
   /** With many queues, a scan of a whole table for each would look cheap to the planner, and is not. */
   #readByIndex<T>(sql: string, input: object): Promise<T> {
+    return this.#readWithout(['enable_seqscan', 'enable_bitmapscan', 'enable_sort', 'jit'], sql, input);
+  }
+
+  /** For a statement that reads many rows, and that would take longer to compile than to run. */
+  #readAll<T>(sql: string, input: object): Promise<T> {
+    return this.#readWithout(['jit'], sql, input);
+  }
+
+  #readWithout<T>(settings: string[], sql: string, input: object): Promise<T> {
     return this.#connections.transaction(async (run) => {
-      await run(
-        'set local enable_seqscan = off; set local enable_bitmapscan = off; set local enable_sort = off; set local jit = off',
-      );
+      await run(settings.map((name) => `set local ${name} = off`).join('; '));
       return JSON.parse(await run(sql, this.#argument(input)));
     }, READ);
   }

@@ -1,4 +1,4 @@
-import { conditions, type Placeholder, readsMessage, type Source } from '../conditions.js';
+import { conditions, type Dialect, readsMessage, type Source } from '../conditions.js';
 import type { Filter } from '../reports.js';
 import { READY } from '../stages.js';
 
@@ -8,7 +8,11 @@ export const INPUT = '(select $1::text::jsonb as input) request';
 /** A statement that gives all the rows of `sql` as one JSON list. */
 export const asJson = (sql: string): string => `select coalesce(json_agg(item), '[]') from (${sql}) item`;
 
-export const fromInput: Placeholder = (field, type) => `(input->>'${field}')::${type}`;
+export const POSTGRES: Dialect = {
+  value: (field, type) => `(input->>'${field}')::${type}`,
+  isAmong: (left, field, type) => `${left} = any(translate(input->>'${field}', '[]', '{}')::${type}[])`,
+  matches: (left, field) => `${left} ~ (input->>'${field}')`,
+};
 
 /** The tables and conditions that give the filter's deliveries as `d`. */
 export function matching(s: string, source: Source, filter: Filter): string {
@@ -18,7 +22,7 @@ export function matching(s: string, source: Source, filter: Filter): string {
 
 /** The shared conditions, plus those that change no result and let an index serve. */
 export function narrowed(s: string, source: Source, filter: Filter): string {
-  const shared = conditions(source, filter, fromInput);
+  const shared = conditions(source, filter, POSTGRES);
   if (source === 'ended_deliveries') return shared;
   if (filter.states?.includes('running') && !filter.states.includes('waiting')) {
     return `${shared} and d.message_id = any(array(select unnest(message_ids) from ${s}.claims))`;

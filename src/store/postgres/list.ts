@@ -1,6 +1,7 @@
-import { conditions, readsMessage, type Source, statesIn } from '../conditions.js';
-import { type Filter, PAGE_BYTES, type Page } from '../reports.js';
-import { fromInput, INPUT, narrowed } from './filter.js';
+import { conditions, messageConditions, readsMessage, type Source, statesIn } from '../conditions.js';
+import { keyHolderSql } from '../figures.js';
+import { type Filter, type MessageFilter, PAGE_BYTES, type Page } from '../reports.js';
+import { INPUT, narrowed, POSTGRES } from './filter.js';
 
 interface Branch {
   columns: string;
@@ -16,23 +17,27 @@ function branches(s: string, filter: Filter): Branch[] {
     readsMessage(source, filter) ? `join ${s}.messages m on m.id = d.message_id ${on}` : '';
   const unfinished: Branch = {
     columns: `case when d.claim_token is null then 'waiting' else 'running' end as state, d.due_at, d.expires_at,
-      null::bigint as ended_at, d.attempts, d.secret is not null as had_secret, d.attempt_log, null as note`,
+      null::bigint as ended_at, d.attempts, d.secret is not null as had_secret, d.attempt_log, null as note,
+      null::integer as duration`,
     from: `${s}.deliveries d ${message('deliveries')}`,
     where: narrowed(s, 'deliveries', filter),
   };
   const ended: Branch = {
-    columns: 'd.state, d.due_at, d.expires_at, d.ended_at, d.attempts, d.had_secret, d.attempt_log, null as note',
+    columns:
+      'd.state, d.due_at, d.expires_at, d.ended_at, d.attempts, d.had_secret, d.attempt_log, null as note, null::integer as duration',
     from: `${s}.ended_deliveries d ${message('ended_deliveries')}`,
     where: narrowed(s, 'ended_deliveries', filter),
   };
-  const inBlock = filter.message === undefined ? '' : `and d.id_block = ${fromInput('message', 'bigint')} >> 6`;
+  const inBlock = Object.entries({ message: '=', from: '>=', to: '<=' })
+    .filter(([field]) => filter[field as keyof Filter] !== undefined)
+    .map(([field, sign]) => `and d.id_block ${sign} ${POSTGRES.value(field as keyof Filter, 'bigint')} >> 6`);
   const batched: Branch = {
     columns: `d.state, d.due_at, null::bigint as expires_at, d.ended_at, 1 as attempts, d.had_secret,
-      null as attempt_log, d.note`,
+      null as attempt_log, d.note, d.duration`,
     from: `(select b.id_block, b.queue_id, b.ended_at, b.had_secret, u.*, 'delivered' as state
-      from ${s}.delivered_batches b, unnest(b.message_ids, b.due_times, b.notes) u(message_id, due_at, note)) d
+      from ${s}.delivered_batches b, unnest(b.message_ids, b.due_times, b.notes, b.durations_ms) u(message_id, due_at, note, duration)) d
       ${message('ended_deliveries', 'and d.id_block = m.id >> 6')}`,
-    where: `${conditions('ended_deliveries', filter, fromInput)} ${inBlock}`,
+    where: `${conditions('ended_deliveries', filter, POSTGRES)} ${inBlock.join(' ')}`,
     byBlock: true,
   };
   // With an index to find the messages by, each one's batches are looked up, instead of every batch being opened.
@@ -43,12 +48,13 @@ function branches(s: string, filter: Filter): Branch[] {
       where b.id_block = m.id >> 6 and m.id = any(b.message_ids) offset 0
     ) b, lateral (
       select m.id as message_id, b.id_block, b.queue_id, b.ended_at, b.had_secret, b.due_times[place] as due_at,
-        b.notes[place] as note, 'delivered' as state
+        b.notes[place] as note, b.durations_ms[place] as duration, 'delivered' as state
     ) d`,
     byBlock: false,
   };
-  const indexed = filter.key !== undefined || filter.tenant !== undefined;
-  const delivered = statesIn('ended_deliveries', filter).includes('delivered');
+  const indexed = (filter.key ?? filter.tenant ?? filter.messages ?? filter.dataPattern) !== undefined;
+  const delivered =
+    statesIn('ended_deliveries', filter).includes('delivered') && (filter.error ?? filter.errorGroup) === undefined;
   return [unfinished, ended, ...(delivered ? [indexed ? batchedByMessage : batched] : [])];
 }
 
@@ -72,11 +78,27 @@ export function listSql(s: string, filter: Filter, { after, newestFirst, limit }
     select json_build_object('more', exists (select from found where not fits), 'rows', array(select to_json(item) from (
       select d.message_id::text as message, d.queue_id as queue, d.state, m.topic, m.tenant, m.key, m.headers, m.data as json,
         m.priority_rank as rank, m.published_at as "publishedAt", d.due_at as due, d.expires_at as expires, d.ended_at as "endedAt",
-        d.attempts, d.attempt_log as "attemptLog", d.note, d.had_secret as "hadSecret"
+        d.attempts, d.attempt_log as "attemptLog", d.note, d.duration, d.had_secret as "hadSecret",
+        case when d.state = 'waiting' then ${keyHolderSql(`${s}.deliveries`)} end as "keyHolder"
       from found d join ${s}.messages m on m.id = d.message_id where fits order by ${order}) item))`;
 }
 
 export function countSql(s: string, filter: Filter, cap: number): string {
   const rows = branches(s, filter).map(({ from, where }) => `select from ${INPUT}, ${from} where ${where}`);
   return `select count(*) from (${rows.join(' union all ')} limit ${cap}) counted`;
+}
+
+/** Gives a `ListedPage` of messages. */
+export function messagesSql(s: string, filter: MessageFilter, { newestFirst, limit }: Omit<Page, 'after'>): string {
+  const order = `id ${newestFirst ? 'desc' : 'asc'}`;
+  return `with found as (
+      select id, row_number() over page <= ${limit} and sum(size) over page - size < ${PAGE_BYTES} as fits from (
+        select m.id, octet_length(data) + coalesce(octet_length(headers), 0) as size from ${INPUT}, ${s}.messages m
+        where ${messageConditions(filter, POSTGRES, 'cardinality(queue_ids) = 0')} order by ${order} limit ${limit + 1}
+      ) m window page as (order by ${order})
+    )
+    select json_build_object('more', exists (select from found where not fits), 'rows', array(select to_json(item) from (
+      select id::text as message, topic, tenant, key, headers, data as json, priority_rank as rank, published_at as "publishedAt",
+        due_at as due, queue_ids as queues, replaces
+      from found join ${s}.messages m using (id) where fits order by ${order}) item))`;
 }

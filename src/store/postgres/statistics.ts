@@ -1,19 +1,26 @@
+import { backlogsSql, laneStatesSql, tenantBacklogsSql } from '../figures.js';
 import { SILENCE } from '../reports.js';
-import { PARKED, READY, TIMER } from '../stages.js';
+import { READY, TIMER } from '../stages.js';
 import { asJson, INPUT } from './filter.js';
 import { running } from './functions/fragments.js';
 import { NOW, REAL_NOW } from './functions/plans.js';
 
 const alive = `seen_at > ${REAL_NOW} - ${SILENCE}`;
 
+const ASKED = '$1::text::jsonb';
+/** It is worked out once, and not for each row, so an index can serve it. */
+const ASKED_AT = `(select ${NOW} from ${INPUT})`;
+const LANES = `select (lane->0)::integer as queue, lane->>1 as tenant from jsonb_array_elements(${ASKED}->'lanes') lane`;
+
 const QUEUES = `(select id::integer, ${NOW} as now_ms, (input->'cap')::integer as cap, input
   from ${INPUT}, jsonb_array_elements_text(input->'queues') id) q`;
 
 /**
- * Statements that read at most `cap` index entries for each figure, however large the store is. Each names the order
- * of the index that it is meant for, since under a limit the planner would take any.
+ * A statement with a `cap` reads at most that many index entries for each figure, however large the store is. It names
+ * the order of the index that it is meant for, since under a limit the planner would take any.
  */
 export const statistics = (s: string) => {
+  const deliveries = `${s}.deliveries`;
   const ended = (state: string): string =>
     `(select count(*) from (select from ${s}.ended_deliveries
       where (queue_id, state) between (q.id, '${state}') and (q.id, '${state}') order by queue_id, state limit cap) e)`;
@@ -36,18 +43,25 @@ export const statistics = (s: string) => {
           select message_ids from ${s}.delivered_batches where queue_id between q.id and q.id order by queue_id, id_block limit cap) r
       ) batched`),
 
-    backlogs: asJson(`
-      select q.id as queue, tenant, count(*) as due from ${QUEUES}, lateral (
-        (select tenant from ${s}.deliveries where stage = ${READY} and queue_id = q.id and claim_token is null order by tenant, priority_rank, due_at limit cap) union all
-        (select tenant from ${s}.deliveries where stage <> ${READY} and queue_id = q.id and stage in (${TIMER}, ${PARKED}) and due_at <= now_ms
-          order by stage, due_at limit cap)) d
-      group by 1, 2 order by 3 desc limit ($1::text::jsonb->'limit')::integer`),
+    backlogs: asJson(
+      backlogsSql(
+        { ready: deliveries, timers: deliveries, unready: deliveries },
+        ASKED_AT,
+        `(${ASKED}->'limit')::integer`,
+      ),
+    ),
+
+    tenantBacklogs: asJson(tenantBacklogsSql(deliveries, `${ASKED}->>'tenant'`, ASKED_AT)),
 
     upcoming: asJson(`
-      select q.id as queue, due_at - due_at % (input->'step')::bigint as at, count(*) from ${QUEUES}, lateral (
-        select due_at from ${s}.deliveries where stage <> ${READY} and queue_id = q.id and stage = ${TIMER}
-          and due_at between now_ms and now_ms + (input->'span')::bigint order by due_at limit cap) d
+      select queue_id as queue, due_at - due_at % (${ASKED}->'step')::bigint as at, count(*) from ${deliveries}
+      where stage = ${TIMER} and due_at between ${ASKED_AT} and ${ASKED_AT} + (${ASKED}->'span')::bigint
       group by 1, 2 order by 2, 1`),
+
+    extent: `select json_build_object('now', ${ASKED_AT}, 'first', coalesce(min(id), 0)::text, 'last', coalesce(max(id), 0)::text)
+      from ${s}.messages`,
+
+    laneStates: `select json_build_object('now', ${ASKED_AT}, 'lanes', (${asJson(laneStatesSql(`${s}.`, LANES, ASKED_AT))}))`,
 
     unrouted: asJson(`
       select topic, count(*) from (

@@ -1,36 +1,61 @@
+import { addCounts } from '../../policy/counts.js';
 import { reasonToStayDead } from '../conditions.js';
+import { deadGroupsSql, newestDeadSql, ungroupedDeadSql } from '../figures.js';
 import { DIRECT_HEADER, type QueueWrite } from '../records.js';
-import { DISCARDED_AT, type Filter, type KeptMessage, type Replay } from '../reports.js';
+import {
+  type Cause,
+  DISCARDED_AT,
+  type Filter,
+  type GroupedRef,
+  type KeptMessage,
+  type Replay,
+  type Rescheduled,
+} from '../reports.js';
 import { TIMER } from '../stages.js';
 import type { AdminStore } from '../store.js';
 import { saveQueues } from './catalog.js';
 import type { Connection } from './connection.js';
 import { matching } from './filter.js';
+import { withIntervention } from './interventions.js';
 import type { Key } from './keys.js';
-import { count, ended, list } from './list.js';
+import { count, ended, extent, list, messages } from './list.js';
 import type { Session } from './session.js';
-import { backlogs, inspect, queueCounts, secretKeyIds, unrouted, upcoming, workers } from './statistics.js';
+import {
+  backlogs,
+  inspect,
+  laneStates,
+  queueCounts,
+  secretKeyIds,
+  tenantBacklogs,
+  unrouted,
+  upcoming,
+  workers,
+} from './statistics.js';
+import { inSteps } from './steps.js';
 import { changing } from './writes.js';
 
 const among = (selection: string): string =>
   `(message_id, queue_id) in (select d.message_id, d.queue_id from ${selection})`;
 
-function reschedule(db: Session, filter: Filter, at: number | null, wait: number): number {
+function reschedule(db: Session, filter: Filter, due: number, cause: Cause): Rescheduled {
   const selected = among(`${matching('deliveries', filter)} and d.claim_token is null`);
   return changing(db, ({ keys, now }) => {
     // A delivery that has not started gives up its key, since it may no longer be the first that is due.
     const sql = `update $deliveries set holds_key = 0, digest_id = null
       where (holds_key and not has_started or digest_id is not null) and ${selected} returning queue_id, tenant, key`;
     for (const key of db.tuples<Key>(sql, filter)) keys.push(key);
-    return db.run(`update $deliveries set due_at = @due, stage = ${TIMER} where ${selected}`, {
-      ...filter,
-      due: at ?? now + wait,
-    });
+    const moved = db.tuples<[expiresFirst: number | null]>(
+      `update $deliveries set due_at = @due, stage = ${TIMER}, attempt_log = ${withIntervention('attempt_log', 'rescheduled', '@step')}
+       where ${selected} returning expires_at <= due_at`,
+      { ...filter, due, step: JSON.stringify({ at: now, dueAt: due, ...cause }) },
+    );
+    return { count: moved.length, expiring: moved.filter(([expiresFirst]) => expiresFirst).length };
   });
 }
 
-function redrive(db: Session, filter: Filter): Record<string, number> {
-  const values = { ...filter, now: db.now() };
+function redrive(db: Session, filter: Filter, cause: Cause): Record<string, number> {
+  const now = db.now();
+  const values = { ...filter, now, step: JSON.stringify({ at: now, ...cause }) };
   const reason = reasonToStayDead('$queues', '@now');
   const matched = matching('ended_deliveries', filter);
   const counts = db.tuples<[string, number]>(
@@ -40,7 +65,8 @@ function redrive(db: Session, filter: Filter): Record<string, number> {
   const selected = among(`${matched} and ${reason} is null`);
   db.run(
     `insert into $deliveries (message_id, queue_id, tenant, key, priority_rank, due_at, expires_at, stage, attempt_log)
-     select message_id, queue_id, message.tenant, message.key, priority_rank, @now, e.expires_at, ${TIMER}, attempt_log
+     select message_id, queue_id, message.tenant, message.key, priority_rank, @now, e.expires_at, ${TIMER},
+       ${withIntervention('attempt_log', 'redriven', '@step')}
      from $ended_deliveries e cross join $messages message on id = message_id where ${selected}`,
     values,
   );
@@ -48,10 +74,16 @@ function redrive(db: Session, filter: Filter): Record<string, number> {
   return Object.fromEntries(counts);
 }
 
+function saveGroups(db: Session, groups: GroupedRef[]): void {
+  const sql = 'update $ended_deliveries set error_group = @error where message_id = @message and queue_id = @queue';
+  for (const group of groups) db.run(`${sql} and error_group is null`, group);
+}
+
 /** The row is hidden now, and the next pruning deletes it with its message. */
 function discard(db: Session, filter: Filter): number {
   return db.run(
-    `update $ended_deliveries set state = 'discarded', ended_at = ${DISCARDED_AT}, attempt_log = null, tenant = null, key = null
+    `update $ended_deliveries set state = 'discarded', ended_at = ${DISCARDED_AT}, attempt_log = null, error_group = null,
+       tenant = null, key = null
      where ${among(matching('ended_deliveries', filter))}`,
     filter,
   );
@@ -102,6 +134,18 @@ export function sqliteAdmin(connection: Connection): AdminStore {
     list: reading(list),
     ended: reading(ended),
     count: reading(count),
+    messages: reading(messages),
+    extent: reading(extent),
+    laneStates: reading(laneStates),
+    tenantBacklogs: reading(tenantBacklogs),
+    deadGroups: reading((db, filter) => db.rows(deadGroupsSql(matching('ended_deliveries', filter)), filter)),
+    newestDead: reading((db, filter, limit) =>
+      db.rows(newestDeadSql(matching('ended_deliveries', filter), limit), filter),
+    ),
+    ungroupedDead: reading((db, limit) =>
+      db.rows(ungroupedDeadSql('$ended_deliveries indexed by $ended_by_error', limit)),
+    ),
+    saveGroups: writing(saveGroups),
     queueCounts: reading(queueCounts),
     backlogs: reading(backlogs),
     upcoming: reading(upcoming),
@@ -113,9 +157,23 @@ export function sqliteAdmin(connection: Connection): AdminStore {
     saveQueues: writing((db, version: number, queues: QueueWrite[]) =>
       db.shredding(() => saveQueues(db, version, queues)),
     ),
-    reschedule: writing(reschedule),
-    redrive: writing(redrive),
-    discard: writing(discard),
+    async reschedule(filter, at, wait, cause) {
+      // Every step gives the same time, which keeps the deliveries in their order.
+      const due = at ?? (await connection.read((db) => db.now())) + wait;
+      const write = (db: Session, step: Filter): Rescheduled => reschedule(db, step, due, cause);
+      return addCounts([
+        { count: 0, expiring: 0 },
+        ...(await inSteps(connection, { source: 'deliveries', filter, write })),
+      ]);
+    },
+    async redrive(filter, cause) {
+      const write = (db: Session, step: Filter): Record<string, number> => redrive(db, step, cause);
+      return addCounts(await inSteps(connection, { source: 'ended_deliveries', filter, write }));
+    },
+    async discard(filter) {
+      const counts = await inSteps(connection, { source: 'ended_deliveries', filter, write: discard });
+      return counts.reduce((sum, one) => sum + one, 0);
+    },
     replay: writing(replay),
     schedule: writing(schedule),
   };

@@ -1,6 +1,7 @@
 import type { SqliteDatabase, Transaction } from '../../api/transaction.js';
 import { PostriderError } from '../../errors.js';
 import type { Eventually } from '../../eventually.js';
+import { addCounts } from '../../policy/counts.js';
 import { clearInterval, nextTurn, setImmediate, setInterval } from '../../timers.js';
 import type { ErasureProgress, ErasureStep } from '../erasure.js';
 import type { CatalogChanges, Publication, Stored, Wake } from '../records.js';
@@ -20,6 +21,7 @@ import { sqlitePortalSessions } from './portal-sessions.js';
 import { sqliteProcesses } from './processes.js';
 import { removeSchedule, saveSchedule, sqliteSchedules } from './schedules.js';
 import { type Handle, Session } from './session.js';
+import { inSteps } from './steps.js';
 import { sqliteSuppressions } from './suppressions.js';
 import { sqliteTenants } from './tenants.js';
 import { wipe } from './wipe.js';
@@ -83,7 +85,9 @@ class SqliteStore implements Store {
   }
 
   async cancel(filter: Filter, cause: Cause): Promise<Cancelled> {
-    const result = await this.#connection.write((db) => cancel(db, filter, cause));
+    const write = (db: Session, step: Filter): Cancelled => cancel(db, step, cause);
+    const steps = await inSteps(this.#connection, { source: 'deliveries', filter, newestFirst: true, write });
+    const result = addCounts([{ cancelled: 0, running: 0 }, ...steps]);
     this.announce(result.running > 0 ? CANCELLED : POLL_NOW);
     return result;
   }

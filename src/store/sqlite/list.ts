@@ -1,13 +1,25 @@
-import type { Source } from '../conditions.js';
+import { messageConditions, type Source } from '../conditions.js';
+import { keyHolderSql } from '../figures.js';
 import type { DeliveryRef } from '../records.js';
-import { ENDED_BATCH, type Filter, type Listed, type ListedPage, PAGE_BYTES, type Page } from '../reports.js';
+import {
+  ENDED_BATCH,
+  type Filter,
+  type Listed,
+  type ListedMessage,
+  type ListedPage,
+  type MessageFilter,
+  PAGE_BYTES,
+  type Page,
+} from '../reports.js';
 import { ERASED } from '../stages.js';
-import { matching, startsAtMessages } from './filter.js';
+import { matching, SQLITE, startsAtMessages } from './filter.js';
 import type { Session } from './session.js';
 
 const COLUMNS: Record<Source, string> = {
-  deliveries: `iif(d.claim_token is null, 'waiting', 'running') as state, null as endedAt, d.has_secret as hadSecret, null as note`,
-  ended_deliveries: 'd.state, d.ended_at as endedAt, d.had_secret as hadSecret, d.note',
+  deliveries: `iif(d.claim_token is null, 'waiting', 'running') as state, null as endedAt, d.has_secret as hadSecret, null as note,
+    null as duration, ${keyHolderSql('$deliveries')} as keyHolder`,
+  ended_deliveries:
+    'd.state, d.ended_at as endedAt, d.had_secret as hadSecret, d.note, d.duration_ms as duration, null as keyHolder',
 };
 const SOURCES = Object.keys(COLUMNS) as Source[];
 
@@ -54,4 +66,36 @@ export function ended(db: Session, refs: DeliveryRef[]): [DeliveryRef, Listed | 
     JSON.stringify(refs),
   );
   return gone.map((ref) => [ref, list(db, ref, { limit: 1, after: null, newestFirst: false }).rows[0] ?? null]);
+}
+
+export function messages(
+  db: Session,
+  filter: MessageFilter,
+  { newestFirst, limit }: Omit<Page, 'after'>,
+): ListedPage<ListedMessage> {
+  const by = (['key', 'tenant'] as const).find((field) => filter[field] !== undefined && filter.message === undefined);
+  const index = by ? `indexed by $messages_by_${by}` : filter.unrouted ? 'indexed by $messages_unrouted' : '';
+  const found = db.tuples<[string]>(
+    `select cast(id as text) from $messages m ${index} where ${messageConditions(filter, SQLITE, `queue_ids = '[]'`)}
+     order by m.id ${newestFirst ? 'desc' : 'asc'} limit @limit`,
+    { ...filter, limit: limit + 1 },
+  );
+  const rows: ListedMessage[] = [];
+  let room = PAGE_BYTES;
+  for (const [message] of found) {
+    if (rows.length === limit || room <= 0) return { rows, more: true };
+    const row = db.rows<ListedMessage & { queueIds: string }>(
+      `select @message as message, topic, tenant, key, headers, data as json, priority_rank as rank, published_at as publishedAt,
+         due_at as due, queue_ids as queueIds, replaces from $messages where id = @message`,
+      { message },
+    )[0]!;
+    rows.push({ ...row, queues: JSON.parse(row.queueIds), replaces: Boolean(row.replaces) });
+    room -= row.json.length + (row.headers?.length ?? 0);
+  }
+  return { rows, more: false };
+}
+
+export function extent(db: Session): { now: number; first: string; last: string } {
+  const id = (which: string): string => db.value(`select cast((select ${which}(id) from $messages) as text)`) ?? '0';
+  return { now: db.now(), first: id('min'), last: id('max') };
 }

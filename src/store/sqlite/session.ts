@@ -10,6 +10,7 @@ export class Session {
   erased = false;
   readonly options: StoreOptions;
   readonly #statements = new Map<string, BetterSqlite3.Statement>();
+  #hasMatches = false;
 
   constructor(handle: Handle, options: StoreOptions) {
     this.handle = handle;
@@ -32,6 +33,7 @@ export class Session {
   statement(sql: string): BetterSqlite3.Statement {
     let statement = this.#statements.get(sql);
     if (!statement) {
+      if (sql.includes('$matches(')) this.#defineMatches();
       statement = this.handle.prepare(sql.replaceAll('$', `${this.options.schema}_`)).safeIntegers(false);
       this.#statements.set(sql, statement);
     }
@@ -71,5 +73,16 @@ export class Session {
     } finally {
       this.handle.pragma(`secure_delete = ${before === 2 ? 'fast' : 'off'}`);
     }
+  }
+
+  /** SQLite has no regular expressions of its own. A caller's handle gets the function only if a filter needs it. */
+  #defineMatches(): void {
+    if (this.#hasMatches) return;
+    let last = { source: '', expression: /(?:)/ };
+    this.handle.function(`${this.options.schema}_matches`, { deterministic: true }, (text: string, source: string) => {
+      if (source !== last.source) last = { source, expression: new RegExp(source, 's') };
+      return Number(last.expression.test(text));
+    });
+    this.#hasMatches = true;
   }
 }

@@ -1,7 +1,9 @@
-import type { Backlog, QueueCounts, StoredWorker, Unrouted, Upcoming } from '../reports.js';
+import { backlogsSql, laneStatesSql, tenantBacklogsSql } from '../figures.js';
+import type { LaneRef } from '../records.js';
+import type { Backlog, LaneState, QueueCounts, StoredWorker, TenantBacklog, Unrouted, Upcoming } from '../reports.js';
 import { SECRETS_SAMPLED, SILENCE } from '../reports.js';
-import { PARKED, READY, TIMER } from '../stages.js';
-import { READY_ROWS, UNREADY_ROWS } from './indexes.js';
+import { READY, TIMER } from '../stages.js';
+import { queuesWith, READY_ROWS, UNREADY_ROWS } from './indexes.js';
 import type { Session } from './session.js';
 
 const FROM_READY = `from ${READY_ROWS} and queue_id = @queue`;
@@ -29,20 +31,30 @@ export function queueCounts(db: Session, queues: number[], cap: number): QueueCo
   });
 }
 
-export function backlogs(db: Session, queues: number[], cap: number, limit: number): Backlog[] {
-  const sql = `select queue, tenant, count(*) as due from (
-    select * from (select queue_id as queue, tenant ${FROM_READY} limit @cap) union all
-    select * from (select queue_id as queue, tenant ${FROM_UNREADY} and stage in (${TIMER}, ${PARKED}) and due_at <= @now limit @cap))
-    group by tenant order by 3 desc limit @limit`;
-  const all = queues.flatMap((queue) => db.rows<Backlog>(sql, { queue, cap, limit, now: db.now() }));
-  return all.sort((a, b) => b.due - a.due).slice(0, limit);
+export function backlogs(db: Session, limit: number): Backlog[] {
+  const by = (index: string): string => `$deliveries indexed by $${index}`;
+  const sql = backlogsSql({ ready: by('ready'), timers: by('timers'), unready: by('unready') }, '@now', '@limit');
+  return db.rows(sql, { limit, now: db.now() });
 }
 
-export function upcoming(db: Session, queues: number[], cap: number, step: number, span: number): Upcoming[] {
+export function tenantBacklogs(db: Session, tenant: string): TenantBacklog[] {
+  return db.rows(tenantBacklogsSql('$deliveries not indexed', '@tenant', '@now'), { tenant, now: db.now() });
+}
+
+export function upcoming(db: Session, step: number, span: number): Upcoming[] {
   const now = db.now();
-  const sql = `select queue, due - due % @step as at, count(*) as count from (
-    select queue_id as queue, due_at as due ${FROM_UNREADY} and stage = ${TIMER} and due_at between @now and @now + @span order by due_at limit @cap) group by 2`;
-  return queues.flatMap((queue) => db.rows<Upcoming>(sql, { queue, cap, step, span, now })).sort((a, b) => a.at - b.at);
+  const sql = `select queue_id as queue, due_at - due_at % @step as at, count(*) as count ${FROM_UNREADY}
+    and stage = ${TIMER} and due_at between @now and @now + @span group by 2`;
+  return [...queuesWith(db, UNREADY_ROWS)]
+    .flatMap((queue) => db.rows<Upcoming>(sql, { queue, step, span, now }))
+    .sort((a, b) => a.at - b.at || a.queue - b.queue);
+}
+
+export function laneStates(db: Session, lanes: LaneRef[]): { now: number; lanes: LaneState[] } {
+  const now = db.now();
+  const sql = laneStatesSql('$', 'select value ->> 0 as queue, value ->> 1 as tenant from json_each(@lanes)', '@now');
+  const rows = db.rows<LaneState>(sql, { lanes: JSON.stringify(lanes), now });
+  return { now, lanes: rows.map((row) => ({ ...row, paused: Boolean(row.paused), limited: Boolean(row.limited) })) };
 }
 
 export function unrouted(db: Session, cap: number): Unrouted[] {

@@ -1,0 +1,86 @@
+import { z } from 'zod';
+import { check, identifier, options } from '../api/check.js';
+import type { Engine } from '../engine.js';
+import { isId } from '../ids.js';
+import { checkName, type Identifier } from '../policy/names.js';
+
+/** One change that somebody made. */
+export interface AuditEntry {
+  id: string;
+  at: Date;
+  /** A token's name, the user of the command, what was given to `audit.as`, or else `'application'`. */
+  actor: string;
+  /** The call, such as `'deliveries.redrive'`. */
+  action: string;
+  tenant: string | undefined;
+  /** What the call was given, and what it did. */
+  details: Record<string, unknown>;
+}
+
+/** Which page of the audit log to give. */
+export interface AuditOptions {
+  actor?: string;
+  action?: string;
+  tenant?: Identifier;
+  /** Default 100, and at most 1,000. */
+  limit?: number;
+  /** The `next` of the page before. */
+  after?: string | undefined;
+  /** Default `'newest'` first. */
+  order?: 'oldest' | 'newest';
+}
+
+/** One page of the audit log. */
+export interface AuditPage {
+  items: AuditEntry[];
+  /** Pass it as `after` for the next page. Undefined on the last. */
+  next: string | undefined;
+}
+
+const listOptions = options({
+  actor: identifier.optional(),
+  action: identifier.optional(),
+  tenant: identifier.optional(),
+  limit: z.int().min(1).max(1000).default(100),
+  after: z.string().refine(isId, "It must be a page's next.").nullish(),
+  order: z.enum(['oldest', 'newest']).default('newest'),
+});
+
+/** Who changed what, and when, over the last 90 days. */
+export class Audit {
+  readonly #engine: Engine;
+
+  /** @internal */
+  constructor(engine: Engine) {
+    this.#engine = engine;
+  }
+
+  /** Gives a page of changes. */
+  async list(options: AuditOptions = {}): Promise<AuditPage> {
+    const { limit, after = null, order, ...filter } = check(listOptions, options, 'audit.list');
+    this.#engine.assertOpen();
+    const rows = await this.#engine.store.audit.list({
+      ...filter,
+      after,
+      limit: limit + 1,
+      newestFirst: order === 'newest',
+    });
+    const items = rows.slice(0, limit).map(({ at, tenant, details, ...row }) => ({
+      ...row,
+      at: new Date(at),
+      tenant: tenant || undefined,
+      details: JSON.parse(details),
+    }));
+    return { items, next: rows.length > limit ? items.at(-1)!.id : undefined };
+  }
+
+  /** Puts a name to the changes that `work` makes, in the audit log and in the histories of deliveries. */
+  async as<T>(actor: string, work: () => T): Promise<Awaited<T>> {
+    return await this.#engine.audit.as(checkName(actor, 'actor'), work);
+  }
+
+  /** @internal Records a change, unless the library has recorded one within the present call of `as`. */
+  async recordOnce(action: string, details: object, tenant?: string): Promise<void> {
+    if (!this.#engine.audit.recorded) await this.#engine.audit.record(action, details, tenant);
+  }
+}

@@ -1,0 +1,56 @@
+import type { Engine } from '../engine.js';
+import { deliveryId } from '../ids.js';
+import { lastError, readLog } from '../policy/attempt-log.js';
+import { errorGroup } from '../policy/error-groups.js';
+import type { AdminStore } from '../store/store.js';
+import { sleep } from '../timers.js';
+import { checkFilter, checkTimes, DEAD, type DeliveryFilter, resolve } from './filter.js';
+
+/** The dead deliveries of one queue whose last errors differ only in ids, numbers and addresses. */
+export interface DeadLetterGroup {
+  queue: string;
+  /** The error, with `#` for what varies. The filter `errorGroup` takes it. */
+  error: string;
+  count: number;
+  /** When the latest of them died. */
+  lastAt: Date;
+  /** @internal */
+  ids?: string[];
+}
+
+const GROUPED_AT_ONCE = 2000;
+const grouped = new WeakSet<AdminStore>();
+
+/** Gives a group to the deliveries that died under format 1. Later ones get theirs as they die. */
+export async function groupOldErrors(admin: AdminStore): Promise<void> {
+  while (!grouped.has(admin)) {
+    const rows = await admin.ungroupedDead(GROUPED_AT_ONCE);
+    const groups = rows.map(({ attemptLog, ...ref }) => {
+      const error = lastError(readLog(attemptLog).history);
+      return { ...ref, error: errorGroup(typeof error === 'string' ? error : '') };
+    });
+    if (groups.length > 0) await admin.saveGroups(groups);
+    if (groups.length < GROUPED_AT_ONCE) grouped.add(admin);
+    else await sleep(5);
+  }
+}
+
+/** The newest `withIds` deliveries are named in their groups' `ids`. */
+export async function deadLetters(engine: Engine, given: DeliveryFilter, withIds: number): Promise<DeadLetterGroup[]> {
+  const { catalog, store, clock } = engine;
+  checkTimes(given, clock);
+  const filter = await resolve(catalog, store, checkFilter(given), DEAD);
+  await groupOldErrors(store.admin);
+  const groups = await store.admin.deadGroups(filter);
+  await catalog.learnQueuesOf(groups);
+  const ids = new Map(groups.map(({ queue, error }): [string, string[]] => [`${queue} ${error}`, []]));
+  for (const row of withIds > 0 ? await store.admin.newestDead(filter, withIds) : [])
+    ids.get(`${row.queue} ${row.error}`)?.push(deliveryId(row));
+  return groups.map(({ queue, error, count, lastAt }) => ({
+    queue: catalog.nameOf(queue),
+    error,
+    count,
+    lastAt: new Date(lastAt),
+    ...(withIds > 0 && { ids: ids.get(`${queue} ${error}`) }),
+  }));
+}

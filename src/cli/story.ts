@@ -1,0 +1,45 @@
+import type { DeliveryItem, HistoryEntry, MessageItem } from '../index.js';
+import { moment, oneLine, shortened, table } from './format.js';
+
+function stepRow({ at, outcome, attempt, duration, error, note, by, byMessage, dueAt }: HistoryEntry): string[] {
+  const facts = [dueAt && `to ${moment(dueAt)}`, by && `by ${by}`, byMessage && `by message ${byMessage}`];
+  const effort = [attempt && `attempt ${attempt}`, duration !== undefined && `${duration} ms`]
+    .filter(Boolean)
+    .join(', ');
+  const words = [facts.filter(Boolean).join(' '), error, note].filter(Boolean).join(' | ');
+  return [moment(at), outcome, [words, effort && `(${effort})`].filter(Boolean).join(' ')];
+}
+
+function remarks({ waiting, recipients, resentFrom, id }: DeliveryItem): string[] {
+  const { text, until, behind, outage } = waiting ?? {};
+  const lines = [
+    resentFrom && `It sends delivery ${resentFrom} again.`,
+    text &&
+      `${text}${until ? ` That lasts until ${moment(until)}.` : ''}${behind ? ` Delivery ${behind} holds its key.` : ''}`,
+    outage && `The destination has been down since ${moment(outage.since)}: ${outage.reason}`,
+    recipients && `Accepted: ${recipients.accepted.join(', ')}`,
+    ...(recipients?.refused ?? []).map(({ address, reply }) => `Refused: ${address}${reply ? ` (${reply})` : ''}`),
+    recipients && `"postrider resend --id ${id} --only-refused" tries those again.`,
+  ];
+  return lines.filter((line) => line !== undefined);
+}
+
+export function deliveryLines(item: DeliveryItem): string[] {
+  const { id, queue, state, history, dueAt, expiresAt, secretState, recipients } = item;
+  const steps = history.map(stepRow);
+  if (state === 'waiting') steps.push([moment(dueAt), 'due', expiresAt ? `expires ${moment(expiresAt)}` : '']);
+  const secret = secretState ? `, secret ${secretState}` : '';
+  const head = `  ${queue}: ${recipients ? 'partly ' : ''}${state} (delivery ${id}${secret})`;
+  return [head, ...[...table(steps), ...remarks(item)].map((line) => `    ${line}`)];
+}
+
+export function messageLines(
+  id: string,
+  { topic, publishedAt, tenant, key, headers, json }: DeliveryItem | MessageItem,
+): string[] {
+  const facts = Object.entries({ tenant, key, ...headers, data: shortened(oneLine(json), 2000) });
+  return [
+    `Message ${id}: ${topic}, published ${moment(publishedAt)}`,
+    ...facts.filter(([, value]) => value !== undefined).map(([name, value]) => `  ${name} = ${value}`),
+  ];
+}

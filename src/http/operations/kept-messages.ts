@@ -1,0 +1,45 @@
+import { options } from '../../api/check.js';
+import { show } from '../../errors.js';
+import type { MessageItem, Postrider } from '../../index.js';
+import { flag, jsonResponse, type Operation, operation } from '../operation.js';
+import { Problem } from '../problems.js';
+import { keptMessage, page, replayed } from '../shapes.js';
+import { fitted, itemJson, pageJson } from '../writing.js';
+import { inQuery, paging } from './deliveries.js';
+
+const { topic, tenant, key, contains, since, until } = inQuery;
+
+async function found(post: Postrider, id: string): Promise<MessageItem> {
+  const message = await post.messages.get(id);
+  if (!message) throw new Problem('NOT_FOUND', `There is no message ${show(id)}, or it is no longer kept.`);
+  return message;
+}
+
+export const keptMessages: Operation[] = [
+  operation(
+    {
+      id: 'listMessages',
+      route: 'GET /v1/messages',
+      summary: 'List kept messages, unrouted ones too',
+      scope: 'read',
+      readsPages: true,
+      query: options({ topic, tenant, key, contains, since, until, unrouted: flag, ...paging }),
+      result: page(keptMessage),
+    },
+    async ({ post, query }) => jsonResponse(pageJson(fitted(await post.messages.list(query)))),
+  ),
+  operation(
+    { id: 'getMessage', route: 'GET /v1/messages/{id}', summary: 'Get a message', scope: 'read', result: keptMessage },
+    async ({ post, name: id }) => jsonResponse(itemJson(await found(post, id))),
+  ),
+  operation(
+    {
+      id: 'replayMessage',
+      route: 'POST /v1/messages/{id}/replay',
+      summary: 'Give a message to the queues that subscribe to it today and never got it',
+      scope: 'admin',
+      result: replayed,
+    },
+    async ({ post, name: id }) => post.messages.replay((await found(post, id)).id),
+  ),
+];

@@ -1,0 +1,61 @@
+import { DIRECT_HEADER } from './names.js';
+
+/** A delivery is sent again as a copy: a new message, straight to its queue, whose headers link it to the original. */
+
+/** It holds the first delivery's id and time of publishing, so that a webhook's copy has the same id and body. */
+const RESENT_HEADER = 'postrider-resent-from';
+/** A JSON list of the only recipients who are to get a mail's copy. */
+const RECIPIENTS_HEADER = 'postrider-recipients';
+
+interface Original {
+  id: string;
+  publishedAt: Date;
+}
+
+interface Sent extends Original {
+  queue: string;
+  headers: Readonly<Record<string, string>>;
+}
+
+/** Who got a mail that some of its recipients refused for good. */
+export interface Recipients {
+  accepted: string[];
+  /** `reply` is the server's, if the last attempt met it. The history's notes have the earlier ones. */
+  refused: { address: string; reply?: string }[];
+}
+
+/** A handler may forward its delivery's headers to a new message, which is no copy. Such a one names no queue. */
+function linkOf({ headers, queue }: Sent, name: string): string | undefined {
+  return headers[DIRECT_HEADER] === queue ? headers[name] : undefined;
+}
+
+/** The delivery that this one sends again, or else itself. */
+export function originalOf(delivery: Sent): Original {
+  const [, id, time] = /^(\d+-\d+) (\d{1,15})$/.exec(linkOf(delivery, RESENT_HEADER) ?? '') ?? [];
+  return id ? { id, publishedAt: new Date(Number(time)) } : delivery;
+}
+
+/** Those of a mail's recipients who are to get this delivery. */
+export function wantedRecipients(delivery: Sent, recipients: string[]): string[] {
+  const only = linkOf(delivery, RECIPIENTS_HEADER);
+  return only === undefined ? recipients : recipients.filter((address) => only.includes(JSON.stringify(address)));
+}
+
+/** The headers of a delivery's copy, which goes to `recipients` alone if they are given. */
+export function headersOfCopy(delivery: Sent, recipients?: string[]): Record<string, string> {
+  const { id, publishedAt } = originalOf(delivery);
+  const { [RECIPIENTS_HEADER]: _, ...own } = delivery.headers;
+  return {
+    ...own,
+    [RESENT_HEADER]: `${id} ${publishedAt.getTime()}`,
+    ...(recipients && { [RECIPIENTS_HEADER]: JSON.stringify(recipients) }),
+  };
+}
+
+/** The recipients in a delivery's result, if `email()` has left them there. */
+export function recipientsIn(result: unknown): Recipients | undefined {
+  const { accepted, refused } = Object(Object(result).recipients);
+  const isWhole =
+    Array.isArray(accepted) && Array.isArray(refused) && refused.every((one) => typeof one?.address === 'string');
+  return isWhole ? { accepted, refused } : undefined;
+}

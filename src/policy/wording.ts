@@ -1,0 +1,21 @@
+/** Figures in words, for operators. */
+
+export const grouped = (count: number): string => count.toLocaleString('en');
+
+/** As "1 delivery" or "1,200 deliveries". */
+export function counted(count: number, noun: string): string {
+  return `${grouped(count)} ${count === 1 ? noun : `${noun.replace(/y$/, 'ie')}s`}`;
+}
+
+export const moment = (time: Date): string => time.toISOString().replace(/\.\d+/, '');
+
+/** A length of time, roughly. */
+export function span(ms: number): string {
+  const units = [
+    ['d', 86_400_000],
+    ['h', 3_600_000],
+    ['m', 60_000],
+  ] as const;
+  const [unit, size] = units.find(([, size]) => ms >= 2 * size) ?? ['s', 1000];
+  return `${Math.floor(ms / size)}${unit}`;
+}
