@@ -108,6 +108,8 @@ export function erase(engine: Engine, filter: EraseFilter, options: { tx?: Trans
     return andThen(erased, async (counts) => {
       await catalog.refresh();
       await store.wipe?.();
+      // Naming the tenant or the key here would keep what was to be erased.
+      await engine.audit.record('erase', { result: counts });
       return counts;
     });
   });

@@ -32,9 +32,7 @@ export interface QueueStatus {
 
 export async function queueStatuses({ store, catalog }: Engine, withRemoved: boolean): Promise<QueueStatus[]> {
   await catalog.refresh();
-  const queues = [...catalog.all(), ...(withRemoved ? catalog.removed() : [])].sort((a, b) =>
-    a.name < b.name ? -1 : 1,
-  );
+  const queues = (withRemoved ? catalog.withRemoved() : catalog.all()).sort((a, b) => (a.name < b.name ? -1 : 1));
   const [counted, fleet, { now }] = await Promise.all([
     countDeliveries(
       store.admin,

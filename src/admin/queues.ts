@@ -89,10 +89,10 @@ export class Queues {
 
   /** Says which queues cover a topic and still would not get the message, and why. */
   async passedOver(topic: string, tenant: Identifier = ''): Promise<PassedOver[]> {
-    const queues = [...(await this.#refresh()), ...this.#engine.catalog.removed()];
+    await this.#refresh();
     const owner = tenant === '' ? '' : checkName(tenant, 'tenant');
     checkTopic(topic);
-    return queues.flatMap((queue) => whyPassedOver(queue, topic, owner) ?? []);
+    return this.#engine.catalog.withRemoved().flatMap((queue) => whyPassedOver(queue, topic, owner) ?? []);
   }
 
   /** No more deliveries are claimed from the queue. It goes on receiving them, and they go on expiring. */

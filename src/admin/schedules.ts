@@ -105,7 +105,15 @@ export class Schedules<T extends Topics = Topics> {
       return andThen(this.#publisher.checkAnnouncement(message, tx), (announcement) => {
         const schedule = { name: checked, cron, timeZone, ...announcement, nextAt };
         const saved = andThen(writesOf(store, tx), (target) => target.saveSchedule(schedule));
-        return andThen(saved, (kept) => toItem({ ...schedule, nextAt: kept }));
+        const item = andThen(saved, (kept) => toItem({ ...schedule, nextAt: kept }));
+        return tx
+          ? item
+          : this.#audited(
+              'define',
+              item,
+              { name: checked, cron, timeZone, key: announcement.key },
+              announcement.tenant,
+            );
       });
     });
   }
@@ -131,9 +139,16 @@ export class Schedules<T extends Topics = Topics> {
   remove(name: string, options: { tx?: Transaction } = {}): Eventually<boolean> {
     return within(options?.tx, () => {
       const checked = this.#checkName(name);
-      const writes = writesOf(this.#engine.store, checkTx(options, 'schedules.remove'));
-      return andThen(writes, (target) => target.removeSchedule(checked));
+      const tx = checkTx(options, 'schedules.remove');
+      const removed = andThen(writesOf(this.#engine.store, tx), (target) => target.removeSchedule(checked));
+      return tx ? removed : this.#audited('remove', removed, { name: checked });
     });
+  }
+
+  async #audited<Result>(verb: string, change: Eventually<Result>, details: object, tenant?: string): Promise<Result> {
+    const result = await change;
+    if (result) await this.#engine.audit.record(`schedules.${verb}`, details, tenant);
+    return result;
   }
 
   #checkName(name: string): string {

@@ -44,11 +44,6 @@ export class Catalog {
     return this.#byId.get(id)?.name ?? `#${id}`;
   }
 
-  /** The queues that have been removed, and whose history is still kept. */
-  removed(): Queue[] {
-    return [...this.#byId.values()].filter(({ stored }) => stored.removed);
-  }
-
   byName(name: string): Queue | undefined {
     return this.#byName.get(name);
   }

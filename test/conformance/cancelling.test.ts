@@ -163,7 +163,7 @@ eachStore('deliveries.reschedule and discard', (store) => {
     };
     await post.publishMany(Object.entries(own).map(([key, options]) => ({ topic: 'a', data: key, key, ...options })));
     await clock.advance(0);
-    expect(await post.deliveries.reschedule({ queue: 'q' }, { delay: '1h' })).toEqual({ count: 4 });
+    expect(await post.deliveries.reschedule({ queue: 'q' }, { delay: '1h' })).toEqual({ count: 4, expiring: 1 });
     await post.deliveries.reschedule({ key: 'sooner' }, { at: new Date(clock.now().getTime() + MINUTE) });
     await post.deliveries.reschedule({ key: 'later' }, { delay: '2h' });
     await clock.advance('2d');

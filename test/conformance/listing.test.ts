@@ -92,7 +92,7 @@ eachStore('looking at deliveries', (store) => {
     await clock.advance('1h');
     const [again, , untouched] = await items(post);
     expect(calls).toEqual([1, 2, 1, 2].map((attempt) => [again.id, attempt]));
-    expect(outcomes(again)).toEqual(['failed', 'dead', 'failed', 'dead']);
+    expect(outcomes(again)).toEqual(['failed', 'dead', 'redriven', 'failed', 'dead']);
     expect(outcomes(untouched)).toEqual(['failed', 'dead']);
   });
 

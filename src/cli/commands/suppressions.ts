@@ -26,6 +26,7 @@ export function suppress(addresses: string[], flags: SuppressionFlags): Promise<
   return withPostrider(flags, async (post) => {
     const { tenant, reason } = flags;
     await new Suppressions(post).add(addresses, { tenant, reason });
+    await post.audit.recordOnce('suppressions.add', { count: addresses.length, reason }, tenant);
     report(flags, { addresses, tenant }, `Suppressed ${addresses.join(', ')} for ${whose(tenant)}.`);
   });
 }
@@ -39,6 +40,7 @@ export function unsuppress(address: string, flags: SuppressionFlags): Promise<vo
     const others =
       items.length > 0 ? ` It is still suppressed for ${items.map((one) => whose(one.tenant)).join(', ')}.` : '';
     if (!removed) throw new Failure(`${address} has no suppression for ${whose(tenant)}.${others}`);
+    await post.audit.recordOnce('suppressions.remove', {}, tenant);
     report(flags, { address, tenant }, `Lifted the suppression of ${address} for ${whose(tenant)}.${others}`);
   });
 }

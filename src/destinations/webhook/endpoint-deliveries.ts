@@ -1,14 +1,6 @@
 import { PostriderError, show } from '../../errors.js';
-import type {
-  AttemptResponse,
-  Delivery,
-  DeliveryItem,
-  HistoryEntry,
-  Instant,
-  Message,
-  Postrider,
-  State,
-} from '../../index.js';
+import type { AttemptResponse, DeliveryItem, HistoryEntry, Instant, Message, Postrider, State } from '../../index.js';
+import { headersOfCopy, originalOf } from '../../policy/resending.js';
 import { JsonText } from '../../publishing/json.js';
 
 /** One request to an endpoint, or one try to connect to it. */
@@ -47,17 +39,6 @@ export interface EndpointDeliveryPage {
   waiting: number;
 }
 
-type Original = Pick<Delivery, 'id' | 'publishedAt'>;
-
-/** It holds the first delivery's id and time of publishing, so that a copy has the same `webhook-id` and body. */
-const RESENT_HEADER = 'postrider-resent-from';
-
-/** The delivery that this one sends again, or else itself. */
-export function originalOf(delivery: Original & Pick<Delivery, 'headers'>): Original {
-  const [, id, time] = /^(\d+-\d+) (\d{1,15})$/.exec(delivery.headers[RESENT_HEADER] ?? '') ?? [];
-  return id ? { id, publishedAt: new Date(Number(time)) } : delivery;
-}
-
 /** Lost leases and the like are the sender's own affair. */
 function attemptsOf(history: HistoryEntry[]): EndpointAttempt[] {
   return history
@@ -74,11 +55,10 @@ function attemptsOf(history: HistoryEntry[]): EndpointAttempt[] {
 
 function toEndpointDelivery(item: DeliveryItem): EndpointDelivery {
   const { id, topic, data, json, state, dueAt, history } = item;
-  const original = originalOf(item);
   return {
     ...{ id, topic, data, json, state },
-    publishedAt: original.publishedAt,
-    resentFrom: original.id === id ? undefined : original.id,
+    publishedAt: originalOf(item).publishedAt,
+    resentFrom: item.resentFrom,
     nextAttemptAt: state === 'waiting' ? dueAt : undefined,
     attempts: attemptsOf(history),
   };
@@ -142,7 +122,7 @@ export class EndpointDeliveries {
   async #retryNow({ id, state, history, dueAt }: DeliveryItem): Promise<number> {
     const { deliveries } = this.#post;
     if (state === 'dead') return (await deliveries.redrive({ id })).count;
-    const backingOff = history.length > 0 && dueAt.getTime() > this.#now();
+    const backingOff = history.some(({ outcome }) => outcome !== 'rescheduled') && dueAt.getTime() > this.#now();
     return backingOff ? (await deliveries.reschedule({ id }, { delay: 0 })).count : 0;
   }
 
@@ -160,7 +140,5 @@ export class EndpointDeliveries {
 
 function copyOf(item: DeliveryItem): Message {
   const { topic, json, queue, tenant, key } = item;
-  const { id, publishedAt } = originalOf(item);
-  const headers = { [RESENT_HEADER]: `${id} ${publishedAt.getTime()}` };
-  return { topic, data: new JsonText(json), queue, tenant, key, headers };
+  return { topic, data: new JsonText(json), queue, tenant, key, headers: headersOfCopy(item) };
 }

@@ -1,6 +1,6 @@
 import type { KeyObject } from 'node:crypto';
 import type { Delivery, Handler } from '../../api/delivery.js';
-import { originalOf } from './endpoint-deliveries.js';
+import { originalOf } from '../../policy/resending.js';
 import type { EndpointHealth } from './health.js';
 import type { Sender } from './sender.js';
 import { keyOf } from './signature.js';

@@ -34,7 +34,7 @@ export type ConfinedStatistics = Pick<Statistics, 'deadLettersWithIds'>;
 export function confinedDeliveries(
   { deliveries, queues, statistics }: Postrider,
   boundary: Boundary,
-): ConfinedDeliveries {
+): ConfinedDeliveries & ConfinedStatistics {
   /** A filter names one queue at most, so a caller with several needs a filter for each. */
   async function narrowed<Filter extends DeliveryFilter>(given: Filter): Promise<Filter[]> {
     const filter = withTenant(boundary.tenant, given);
