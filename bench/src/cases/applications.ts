@@ -87,7 +87,8 @@ export const applicationCases: Cases = {
     title: 'Erase a tenant with 1,000,000 messages, while another publishes 50 a second; from publish to handler',
     targets: [{ level: 'must', atMost: 500 }],
     async prepare(run) {
-      const message = (n: number) => ({ data: payload(n), tenant: 'leaving', key: `order-${n}`, delay: 86_400_000 });
+      const tomorrow = new Date(Date.now() + 86_400_000);
+      const message = (n: number) => ({ data: payload(n), tenant: 'leaving', key: `order-${n}`, at: tomorrow });
       await fill(await run.open(), run.scaled(1_000_000), message);
     },
     measure: (run) =>
