@@ -14,14 +14,15 @@ import { checkTx, within, writesOf } from '../transactions.js';
 import { refuseUndefined } from './filter.js';
 
 /** When a stored schedule publishes, and what. */
-export type ScheduleDefinition<T extends Topics = Topics> = {
+export type ScheduleDefinition<Topic extends string = string, Data = unknown> = {
+  topic: Topic;
   /** Five fields, or six with seconds first. */
   cron: string;
   /** An IANA name. Default `'UTC'`. */
   timeZone?: string;
   tenant?: Identifier;
   key?: Identifier;
-} & { [Topic in TopicOf<T>]: { topic: Topic; data?: DataOf<T, Topic> } }[TopicOf<T>];
+} & (null extends Data ? { data?: Data } : { data: Data });
 
 /** A stored schedule. */
 export interface ScheduleItem {
@@ -86,9 +87,9 @@ export class Schedules<T extends Topics = Topics> {
   }
 
   /** Stores a schedule, or replaces the one of that name. With the same `cron` and `timeZone`, it keeps its next slot. */
-  define<Tx extends Transaction | undefined = undefined>(
+  define<Topic extends TopicOf<T>, Tx extends Transaction | undefined = undefined>(
     name: string,
-    definition: ScheduleDefinition<T>,
+    definition: ScheduleDefinition<Topic, DataOf<T, NoInfer<Topic>>>,
     options?: { tx?: Tx },
   ): InTransaction<Tx, ScheduleItem>;
   define(name: string, definition: unknown, options: { tx?: Transaction } = {}): Eventually<ScheduleItem> {

@@ -161,6 +161,19 @@ eachStore('erase', (store) => {
     expect(await post.pull.claim('line')).toMatchObject([{ json: '"again"' }]);
   });
 
+  test('ends a running delivery whose lease then lapses, and never gives it out again', async () => {
+    const { post, database, errors } = await open(store, { queues: { jobs: { subscribe: 'job', deadTopic: 'job' } } });
+    const { sql } = await caller(store, database);
+    await post.publish('job', 'canary', { key: 'canary' });
+    await post.pull.claim('jobs');
+    expect((await post.erase({ key: 'canary' })).running).toBe(1);
+    await sql(`UPDATE ${table(store, 'claims')} SET expires_at = 1`);
+    expect(await post.pull.claim('jobs')).toEqual([]);
+    expect(await sql(`SELECT 1 FROM ${table(store, 'deliveries')}`)).toEqual([]);
+    expect((await post.deliveries.count()).count).toBe(0);
+    expect(errors).toEqual([]);
+  });
+
   test('takes many steps beside a busy worker, or all in one transaction', async () => {
     const { post, database, errors } = await open(store, { queues: { jobs: { subscribe: 'job' } } });
     const of = (n) => (n % 10 === 0 ? 'other' : 'canary');

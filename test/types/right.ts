@@ -100,3 +100,9 @@ post.work({
 // What takes any Postrider takes a typed one.
 new Endpoints(post);
 httpApi(post, { token: anyText });
+
+// Schedules and erasure answer at once in a synchronous transaction.
+const weekly = { cron: '@weekly', topic: 'order/paid', data: order } as const;
+expectTypeOf(post.schedules.define('a', weekly, { tx: db }).nextAt).toEqualTypeOf<Date>();
+expectTypeOf(post.schedules.remove('a')).toEqualTypeOf<Promise<boolean>>();
+expectTypeOf(post.erase({ key: 1 }, { tx: db }).messages).toBeNumber();

@@ -61,3 +61,7 @@ Postrider.open({ database, queues: { thanks: { delay: '1h' } } });
 post.queues.define('thanks', { subscribe: 'order/paid', dellay: '1h' });
 // '"order/payd"' is not assignable to type '"order/paid"'
 Postrider.open({ database, topics, schedules: { nightly: { cron: '0 0 * * *', topic: 'order/payd' } } });
+// 'total' is missing
+post.schedules.define('a', { cron: '@daily', topic: 'order/paid', data: { id: '1' } });
+// not assignable to parameter of type 'EraseFilter'
+post.erase({});
