@@ -5,7 +5,7 @@ import type { AuditStore } from './store/audit.js';
 
 const KEEP = 90 * DAY;
 /** The actor of a change that nobody has put a name to. */
-const APPLICATION = 'application';
+export const APPLICATION = 'application';
 
 interface Acting {
   actor: string;

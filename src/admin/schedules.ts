@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { check, identifier, options } from '../api/check.js';
 import type { DataOf, TopicOf, Topics } from '../api/topics.js';
 import type { InTransaction, Transaction } from '../api/transaction.js';
+import { APPLICATION } from '../audit-trail.js';
 import type { Engine } from '../engine.js';
 import { andThen, type Eventually } from '../eventually.js';
 import { readValue } from '../policy/attempt-log.js';
@@ -106,15 +107,12 @@ export class Schedules<T extends Topics = Topics> {
       return andThen(this.#publisher.checkAnnouncement(message, tx), (announcement) => {
         const schedule = { name: checked, cron, timeZone, ...announcement, nextAt };
         const saved = andThen(writesOf(store, tx), (target) => target.saveSchedule(schedule));
-        const item = andThen(saved, (kept) => toItem({ ...schedule, nextAt: kept }));
-        return tx
-          ? item
-          : this.#audited(
-              'define',
-              item,
-              { name: checked, cron, timeZone, key: announcement.key },
-              announcement.tenant,
-            );
+        return andThen(saved, (kept) =>
+          andThen(
+            this.#audit('define', { name: checked, cron, timeZone, key: announcement.key }, announcement.tenant, tx),
+            () => toItem({ ...schedule, nextAt: kept }),
+          ),
+        );
       });
     });
   }
@@ -142,14 +140,17 @@ export class Schedules<T extends Topics = Topics> {
       const checked = this.#checkName(name);
       const tx = checkTx(options, 'schedules.remove');
       const removed = andThen(writesOf(this.#engine.store, tx), (target) => target.removeSchedule(checked));
-      return tx ? removed : this.#audited('remove', removed, { name: checked });
+      return andThen(
+        removed,
+        (tenant) => tenant !== null && andThen(this.#audit('remove', { name: checked }, tenant, tx), () => true),
+      );
     });
   }
 
-  async #audited<Result>(verb: string, change: Eventually<Result>, details: object, tenant?: string): Promise<Result> {
-    const result = await change;
-    if (result) await this.#engine.audit.record(`schedules.${verb}`, details, tenant);
-    return result;
+  /** An application may define all its schedules at each start, so only the changes of a named actor are recorded. */
+  #audit(verb: string, details: object, tenant: string, tx: Transaction | undefined): Eventually<void> {
+    const { audit } = this.#engine;
+    if (tx === undefined && audit.actor !== APPLICATION) return audit.record(`schedules.${verb}`, details, tenant);
   }
 
   #checkName(name: string): string {

@@ -20,7 +20,8 @@ export interface Writes {
   cancel(filter: Reports.Filter, cause: Reports.Cause): Eventually<Reports.Cancelled>;
   /** Gives the schedule's next slot, which is the stored one if its timetable has not changed. */
   saveSchedule(schedule: StoredSchedule): Eventually<number>;
-  removeSchedule(name: string): Eventually<boolean>;
+  /** Gives the tenant of the schedule that it has removed, or null if there was none. */
+  removeSchedule(name: string): Eventually<string | null>;
   erase(step: ErasureStep): Eventually<ErasureProgress>;
 }
 

@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { everyRow } from '../support/caller.js';
 import { items, open, openAtRest } from '../support/post.js';
 import { eachStore, onSqlite } from '../support/stores.js';
 import { client } from './client.js';
@@ -8,7 +9,7 @@ const BIG = '9007199254740993';
 
 eachStore('the HTTP API for applications', (store) => {
   test('stores, lists and removes schedules, with their data as it was sent', async () => {
-    const { post, clock } = await openAtRest(store, { queues });
+    const { post, clock, database } = await openAtRest(store, { queues });
     const { call } = client(post);
     const path = '/v1/schedules/report%2Facme';
     const put = await call(`PUT ${path}`, `{"cron": "@hourly", "topic": "job", "tenant": 7, "data": ${BIG}}`);
@@ -22,6 +23,8 @@ eachStore('the HTTP API for applications', (store) => {
     const statuses = [];
     for (const method of ['DELETE', 'DELETE', 'GET']) statuses.push((await call(`${method} ${path}`)).status);
     expect(statuses).toEqual([204, 404, 404]);
+    await call('POST /v1/erase', { tenant: 7 });
+    expect(await everyRow(store, database)).not.toContain('acme');
   });
 
   test("waits for a consumer's result, announces a group, and erases", async () => {

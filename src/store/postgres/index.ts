@@ -82,7 +82,7 @@ class PostgresStore implements Store {
     return this.#own(WRITE).saveSchedule(schedule);
   }
 
-  removeSchedule(name: string): Promise<boolean> {
+  removeSchedule(name: string): Promise<string | null> {
     return this.#own(WRITE).removeSchedule(name);
   }
 

@@ -117,8 +117,8 @@ export class PostgresWrites implements Joined {
     return (await this.#invoke<number>('save_schedule', schedule)).result;
   }
 
-  async removeSchedule(name: string): Promise<boolean> {
-    return (await this.#invoke<boolean>('remove_schedule', { name })).result;
+  async removeSchedule(name: string): Promise<string | null> {
+    return (await this.#invoke<string | null>('remove_schedule', { name })).result;
   }
 
   async erase(step: ErasureStep): Promise<ErasureProgress> {

@@ -96,7 +96,7 @@ class SqliteStore implements Store {
     return this.#connection.write((db) => saveSchedule(db, schedule));
   }
 
-  removeSchedule(name: string): Promise<boolean> {
+  removeSchedule(name: string): Promise<string | null> {
     return this.#connection.write((db) => removeSchedule(db, name));
   }
 

@@ -21,8 +21,8 @@ export function saveSchedule(db: Session, schedule: StoredSchedule): number {
   )!;
 }
 
-export function removeSchedule(db: Session, name: string): boolean {
-  return db.run('delete from $schedules where name = ?', name) > 0;
+export function removeSchedule(db: Session, name: string): string | null {
+  return db.value<string>('delete from $schedules where name = ? returning tenant', name) ?? null;
 }
 
 function readPage(db: Session, selection: string, values: object, limit: number): SchedulePage {

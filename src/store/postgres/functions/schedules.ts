@@ -16,9 +16,11 @@ begin
 end $$;
 
 create or replace function ${f}remove_schedule(input jsonb) returns json language plpgsql as $$
+declare
+  owner text;
 begin
-  delete from ${s}.schedules where name = input->>'name';
-  return to_json(found);
+  delete from ${s}.schedules where name = input->>'name' returning tenant into owner;
+  return to_json(owner);
 end $$;
 
 -- The locks last until the caller commits, so workers that ask together each get a batch of their own.
