@@ -107,8 +107,6 @@ export function erase(engine: Engine, filter: EraseFilter, options: { tx?: Trans
     if (tx !== undefined) return erased;
     return andThen(erased, async (counts) => {
       await catalog.refresh();
-      // The entry must not say what was erased.
-      await engine.audit.record('erase', counts);
       await store.wipe?.();
       // Naming the tenant or the key here would keep what was to be erased.
       await engine.audit.record('erase', { result: counts });
