@@ -11,6 +11,27 @@ export type CatalogueEvent = z.output<typeof shapes.catalogueEvent>;
 export type Endpoint = z.output<typeof shapes.endpoint>;
 export type EndpointDelivery = z.output<typeof shapes.endpointDelivery>;
 export type Timers = z.output<typeof shapes.upcoming>;
+export type Finding = z.output<typeof shapes.finding>;
+export type HistoryPoint = z.output<typeof shapes.historyPoint>;
+export type KeptMessage = z.output<typeof shapes.keptMessage>;
+export type Tenant = z.output<typeof shapes.tenant>;
+export type AuditEntry = z.output<typeof shapes.auditEntry>;
+export type Redriven = z.output<typeof shapes.redriven>;
+export type Rescheduled = z.output<typeof shapes.rescheduled>;
+export type Replayed = z.output<typeof shapes.replayed>;
+
+export interface Suppression {
+  address: string;
+  tenant?: string;
+  reason: string;
+  createdAt: string;
+}
+
+/** One page of a list. */
+export interface Page<Item> {
+  items: Item[];
+  next?: string | null;
+}
 
 /** What each path gives. */
 export interface Answers {
@@ -20,10 +41,20 @@ export interface Answers {
   [secret: `endpoints/${string}/secret`]: z.output<typeof shapes.signingSecret>;
   [deliveries: `endpoints/${string}/deliveries`]: z.output<typeof shapes.endpointDeliveryPage>;
   queues: { items: Queue[] };
-  deliveries: { items: Delivery[]; next: string | null };
+  deliveries: Page<Delivery>;
+  messages: Page<KeptMessage>;
+  [message: `messages/${string}`]: KeptMessage;
+  tenants: Page<Tenant>;
+  [tenant: `tenants/${string}`]: Tenant;
+  schedules: Page<z.output<typeof shapes.storedSchedule>>;
+  suppressions: Page<Suppression>;
+  audit: Page<AuditEntry>;
   'deliveries/count': { count: number; capped: boolean };
-  'dead-letters': { items: DeadGroup[]; capped: boolean };
+  'dead-letters': { items: DeadGroup[]; capped: boolean; total: number };
   routing: z.output<typeof shapes.routing>;
+  'statistics/findings': { items: Finding[] };
+  'statistics/history': { items: HistoryPoint[] };
+  [load: `statistics/tenants/${string}`]: z.output<typeof shapes.tenantLoad>;
   'statistics/workers': { items: Worker[] };
   'statistics/backlogs': { items: z.output<typeof shapes.backlog>[] };
   'statistics/upcoming': { items: Timers[] };

@@ -18,7 +18,7 @@ export const token = {
   forget: (): void => sessionStorage.removeItem(page),
 };
 
-/** Tells of a `change` that was made, and of a token that was `refused`. */
+/** Tells of a `change` that was made, of a caller that was `refused`, and of any request that was `answered`. */
 export const news = new EventTarget();
 
 /** A request that failed. Its status is 0 if no answer came. */
@@ -26,28 +26,48 @@ export class Refusal extends Error {
   constructor(
     message: string,
     readonly status: number,
+    /** The caller is unknown, and the application's own sign-in would make it known. */
+    readonly wantsApplicationSignIn = false,
   ) {
     super(message);
   }
+
+  /** Whether the same request may succeed later. */
+  get isTemporary(): boolean {
+    return this.status === 0 || this.status === 429 || this.status >= 500;
+  }
 }
+
+const noAnswer = (): never => {
+  throw new Refusal('The server does not answer. Check that it is running.', 0);
+};
 
 async function call<T>(path: string, init?: RequestInit): Promise<T> {
   const bearer = token.get();
   const headers = { 'content-type': 'application/json', ...(bearer && { authorization: `Bearer ${bearer}` }) };
-  const response = await fetch(base + path, { ...init, headers }).catch(() => {
-    throw new Refusal('The server does not answer. Check that it is running.', 0);
-  });
-  if (response.status === 204) return undefined as T;
-  if (response.ok) return response.json();
-  if (response.status === 401) news.dispatchEvent(new Event('refused'));
+  const response = await fetch(base + path, { ...init, headers, redirect: 'manual' }).catch(noAnswer);
+  if (response.ok) {
+    news.dispatchEvent(new Event('answered'));
+    return response.status === 204 ? (undefined as T) : response.json().catch(noAnswer);
+  }
+  // The API never redirects, but an application in front of it does, to its own sign-in page.
+  const isRedirect = response.type === 'opaqueredirect';
+  if (isRedirect || response.status === 401) news.dispatchEvent(new Event('refused'));
+  if (isRedirect) throw new Refusal('You are not signed in.', 401, true);
   // A proxy's error page is not JSON.
   const problem = await response.json().catch(() => ({}));
-  throw new Refusal(problem.detail ?? `The server answered ${response.status}. Look in its log.`, response.status);
+  const text = problem.detail ?? `The server answered ${response.status}. Look in its log.`;
+  throw new Refusal(text, response.status, response.headers.get('postrider-sign-in') === 'application');
 }
 
 /** Reads from the API. */
 export function get<Path extends keyof Answers>(path: Path, query: Query = {}): Promise<Answers[Path]> {
   return call(path + queryText(query), { signal: AbortSignal.timeout(PATIENCE) });
+}
+
+/** Gives undefined for something that does not exist. */
+export function ifFound<T>(answer: Promise<T>): Promise<T | undefined> {
+  return answer.catch((error: Refusal) => (error.status === 404 ? undefined : Promise.reject(error)));
 }
 
 /** Makes a change, and has all that is on show read again. */

@@ -32,6 +32,14 @@ export function moment(time: string): string {
   return new Date(time).toLocaleString(undefined, { dateStyle: 'medium', timeStyle: 'medium' });
 }
 
+/** A share from 0 to 1, as "12.5%". */
+export const percent = (share: number): string => `${number(share * 100)}%`;
+
+/** The first few names, as "a, b, c and 4 more". */
+export function some(names: string[], most = 3): string {
+  return names.slice(0, most).join(', ') + (names.length > most ? ` and ${number(names.length - most)} more` : '');
+}
+
 /** A queue's option as it was given: text, or milliseconds. */
 export const given = (duration: unknown): string => (typeof duration === 'number' ? span(duration) : `${duration}`);
 

@@ -1,40 +1,66 @@
 import { useEffect, useState } from 'preact/hooks';
 import type { Answers } from './answers.js';
-import { get, news } from './api.js';
+import { get, news, type Refusal } from './api.js';
 import type { Query } from './route.js';
 
 /** The latest answer, and the error if the latest try failed. Neither, while it loads. */
 export interface Live<T> {
   value?: T;
-  error?: Error;
+  error?: Refusal;
+  /** When the value was read, if a newer one is overdue. */
+  oldSince?: string;
 }
 
-const PAUSE = 3000;
-/** A slow read is repeated less often, so that an open tab takes at most a twentieth of the database's time for it. */
-const REST_PER_WORK = 20;
+interface State<T> extends Live<T> {
+  subject?: string;
+  readAt?: string;
+}
 
-/** Reads again and again while the tab is in sight, and at once after a change. A new `subject` starts afresh. */
-export function useLive<T>(subject: string, read: () => Promise<T>): Live<T> {
-  const [state, setState] = useState<Live<T> & { subject?: string }>({});
+const [SHORTEST_REST, LONGEST_REST] = [3000, 10_000];
+/** A slow read is repeated less often, so that an open tab takes little of the database's time. */
+const REST_PER_WORK = 20;
+/** A read that takes longer than this leaves the figures on show marked as old. */
+const OVERDUE_AFTER = 2500;
+
+/**
+ * Reads again and again while the tab is in sight, and at once after a change. A new `subject` starts afresh. A costly
+ * read is made with `repeat` off, and is then made again only after a change or a failure.
+ */
+export function useLive<T>(subject: string, read: () => Promise<T>, { repeat = true } = {}): Live<T> {
+  const [state, setState] = useState<State<T>>({});
   useEffect(() => {
     let timer: number | undefined;
-    let latest = 0;
+    let [latest, lastWork, lastEnd] = [0, 0, 0];
+    const markOld = (): void => setState((old) => ({ ...old, oldSince: old.readAt }));
+
     async function refresh(): Promise<void> {
-      clearTimeout(timer);
       if (document.hidden && latest > 0) return;
-      const [turn, start] = [++latest, performance.now()];
-      const outcome = await read().then(
-        (value) => ({ value, error: undefined }),
-        (error: Error) => ({ error }),
+      clearTimeout(timer);
+      const [turn, start] = [++latest, Date.now()];
+      // The tab may have been hidden, or the computer asleep, for hours.
+      timer = window.setTimeout(markOld, start - lastEnd > 2 * LONGEST_REST ? 0 : OVERDUE_AFTER);
+      const outcome: State<T> = await read().then(
+        (value) => ({ value, readAt: new Date().toISOString() }),
+        (error: Refusal) => ({ error }),
       );
       if (turn !== latest) return;
-      setState((old) => ({ ...(old.subject === subject && old), ...outcome, subject }));
-      const rest = outcome.error ? 0 : (performance.now() - start) * REST_PER_WORK;
-      timer = window.setTimeout(refresh, Math.max(PAUSE, rest));
+      clearTimeout(timer);
+      const { error } = outcome;
+      setState((old) => {
+        const keepsValue = error?.isTemporary && old.subject === subject;
+        return { ...(keepsValue && { ...old, oldSince: old.readAt }), ...outcome, subject };
+      });
+      // One slow read is more likely a stall than a costly query, so the quicker of the last two counts.
+      lastEnd = Date.now();
+      const work = error ? 0 : lastEnd - start;
+      const rest = Math.min(Math.max(SHORTEST_REST, Math.min(work, lastWork) * REST_PER_WORK), LONGEST_REST);
+      lastWork = work;
+      if (error ? error.isTemporary : repeat) timer = window.setTimeout(refresh, rest);
     }
+
     const leaving = new AbortController();
     news.addEventListener('change', refresh, { signal: leaving.signal });
-    document.addEventListener('visibilitychange', refresh, { signal: leaving.signal });
+    if (repeat) document.addEventListener('visibilitychange', refresh, { signal: leaving.signal });
     refresh();
     return () => {
       latest++;

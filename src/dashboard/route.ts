@@ -1,14 +1,14 @@
 import { useEffect, useState } from 'preact/hooks';
 
 /** Parameters. Empty ones are left out. */
-export type Query = Record<string, string | number | null | undefined>;
+export type Query = Record<string, string | string[] | number | null | undefined>;
 
 /** The parameters of the view on show. */
 export type Params = Record<string, string | undefined>;
 
 export function queryText(query: Query): string {
-  const given = Object.entries(query).filter(([, value]) => value);
-  return given.length > 0 ? `?${new URLSearchParams(given.map(([name, value]) => [name, String(value)]))}` : '';
+  const given = Object.entries(query).flatMap(([name, value]) => [value || []].flat().map((one) => [name, `${one}`]));
+  return given.length > 0 ? `?${new URLSearchParams(given)}` : '';
 }
 
 /** The address of a view. It is all in the fragment, so the server needs one route under any prefix. */
@@ -18,14 +18,16 @@ export function go(view: string, query?: Query): void {
   location.hash = link(view, query);
 }
 
+/** A form's fields, without the spaces around them. */
+export function fieldsOf(form: HTMLFormElement): Record<string, string> {
+  return Object.fromEntries([...new FormData(form)].map(([name, text]) => [name, `${text}`.trim()]));
+}
+
 /** A submit handler that opens `view` with the form's fields. */
 export function submitTo(view: string) {
   return (event: Event & { currentTarget: HTMLFormElement }): void => {
     event.preventDefault();
-    go(
-      view,
-      Object.fromEntries([...new FormData(event.currentTarget)].map(([name, text]) => [name, `${text}`.trim()])),
-    );
+    go(view, fieldsOf(event.currentTarget));
   };
 }
 
@@ -45,4 +47,9 @@ export function useRoute(): { view: string; params: Params } {
 /** What a view is given. */
 export interface ViewProps {
   params: Params;
+}
+
+/** Those of the named parameters that have a value. */
+export function pick(params: Params, names: string[]): Params {
+  return Object.fromEntries(names.filter((name) => params[name]).map((name) => [name, params[name]]));
 }

@@ -1,8 +1,5 @@
 import { createContext } from 'preact';
 import { useContext } from 'preact/hooks';
-import type { Queue, Worker } from './answers.js';
-import type { Live } from './live.js';
-import type { Beat } from './pulse.js';
 
 /** A change that waits to be confirmed. */
 export interface Question {
@@ -27,12 +24,7 @@ export const ActingContext = createContext<Acting>(undefined as never);
 
 export const useActing = (): Acting => useContext(ActingContext);
 
-/** What the dashboard's views share. */
-export interface Session {
-  queues: Live<{ items: Queue[] }>;
-  workers: Live<{ items: Worker[]; beats: Beat[] }>;
-}
+/** Whether the caller is limited to a tenant or to queues, and so may not ask about the whole store. */
+export const LimitedContext = createContext(false);
 
-export const SessionContext = createContext<Session>(undefined as never);
-
-export const useSession = (): Session => useContext(SessionContext);
+export const useLimited = (): boolean => useContext(LimitedContext);

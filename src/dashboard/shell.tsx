@@ -1,31 +1,41 @@
 import type { JSX } from 'preact';
-import { useEffect, useState } from 'preact/hooks';
+import { useEffect } from 'preact/hooks';
 import type { Answers } from './answers.js';
-import { get } from './api.js';
-import { useAnswer, useLive } from './live.js';
 import { ActingArea } from './parts/acting.js';
 import { Brand } from './parts/brand.js';
 import { Empty } from './parts/panel.js';
 import { QuickSearch } from './parts/quick-search.js';
-import { Pulse } from './pulse.js';
 import { link, useRoute, type ViewProps } from './route.js';
-import { SessionContext } from './session.js';
+import { LimitedContext } from './session.js';
+import { Audit } from './views/audit.js';
 import { DeadLetters } from './views/dead-letters.js';
 import { Fairness } from './views/fairness.js';
 import { Message } from './views/message.js';
 import { Overview } from './views/overview.js';
+import { QueueView } from './views/queue.js';
 import { Routing } from './views/routing.js';
+import { Schedules } from './views/schedules.js';
 import { Search } from './views/search.js';
+import { Suppressions } from './views/suppressions.js';
+import { TenantView } from './views/tenant.js';
+import { Unrouted } from './views/unrouted.js';
 import { Upcoming } from './views/upcoming.js';
 
+/** A view that lies `under` another has no place in the bar, and shows a title of its own. */
 const VIEWS: { path: string; title: string; View: (props: ViewProps) => JSX.Element; under?: string }[] = [
   { path: '', title: 'Overview', View: Overview },
+  { path: 'queue', title: 'Queue', View: QueueView, under: '' },
   { path: 'search', title: 'Search', View: Search },
   { path: 'message', title: 'Message', View: Message, under: 'search' },
   { path: 'dead', title: 'Dead letters', View: DeadLetters },
   { path: 'upcoming', title: 'Upcoming', View: Upcoming },
+  { path: 'schedules', title: 'Stored schedules', View: Schedules, under: 'upcoming' },
   { path: 'fairness', title: 'Fairness', View: Fairness },
+  { path: 'tenant', title: 'Tenant', View: TenantView, under: 'fairness' },
   { path: 'routing', title: 'Routing', View: Routing },
+  { path: 'unrouted', title: 'Unrouted messages', View: Unrouted, under: 'routing' },
+  { path: 'suppressions', title: 'Suppressions', View: Suppressions },
+  { path: 'audit', title: 'Audit log', View: Audit },
 ];
 
 /** The other views show the whole store, which a caller that is limited to a tenant or to queues may not see. */
@@ -38,26 +48,20 @@ export function Shell({ grant, leave }: { grant: Answers['token']; leave: (() =>
   const limit = [grant.tenant, grant.queues].flat().filter(Boolean).join(', ');
   const views = limit ? LIMITED_VIEWS : VIEWS;
   const shown = view === '' ? views[0] : views.find(({ path }) => path === view);
-  const [pulse] = useState(() => new Pulse());
-  const workers = useLive('workers', async () => {
-    const { items } = limit ? { items: [] } : await get('statistics/workers');
-    return { items, beats: pulse.take(items, Date.now()) };
-  });
-  const queues = useAnswer('queues');
 
   useEffect(() => {
     document.title = `${shown?.title ?? 'Not found'} · Postrider`;
     scrollTo(0, 0);
-  }, [shown]);
+  }, [shown, params.id, params.name]);
 
   return (
-    <SessionContext.Provider value={{ queues, workers }}>
+    <LimitedContext.Provider value={limit !== ''}>
       <ActingArea mayAct={mayAct}>
         <header class="bar">
           <Brand />
           <nav aria-label="Views">
             {views
-              .filter(({ under }) => !under)
+              .filter(({ under }) => under === undefined)
               .map(({ path, title }) => (
                 <a
                   key={path}
@@ -78,10 +82,10 @@ export function Shell({ grant, leave }: { grant: Answers['token']; leave: (() =>
           )}
         </header>
         <main>
-          <h1 class={shown?.under ? 'unseen' : undefined}>{shown?.title ?? 'Not found'}</h1>
+          <h1 class={shown?.under === undefined ? undefined : 'unseen'}>{shown?.title ?? 'Not found'}</h1>
           {shown ? <shown.View params={params} /> : <Empty title="There is no such view">Choose one above.</Empty>}
         </main>
-      </ActingArea>{' '}
-    </SessionContext.Provider>
+      </ActingArea>
+    </LimitedContext.Provider>
   );
 }

@@ -3,7 +3,7 @@ import { useEffect, useRef, useState } from 'preact/hooks';
 import uPlot from 'uplot';
 import { moment } from '../format.js';
 
-/** A time in epoch milliseconds, and the value then. */
+/** A time in epoch milliseconds, and the value of the step that starts then. */
 export type Point = [at: number, value: number | null];
 
 interface Props {
@@ -12,8 +12,6 @@ interface Props {
   /** The name of a colour in base.css. */
   colour: string;
   format(value: number): string;
-  /** Draws bars of whole numbers instead of a line. */
-  bars?: boolean;
 }
 
 const HEIGHT = 140;
@@ -26,7 +24,7 @@ function tick(at: number, step: number): string {
   return new Date(at).toLocaleTimeString('en-GB', { timeStyle: step < 60_000 ? 'medium' : 'short' });
 }
 
-function options({ colour, format, bars }: Props, onHover: (index: number | null) => void): uPlot.Options {
+function options({ colour, format }: Props, onHover: (index: number | null) => void): uPlot.Options {
   const axis = { stroke: () => paint('muted'), font: `11px ${paint('sans')}`, ticks: { show: false } };
   return {
     width: 0,
@@ -49,23 +47,23 @@ function options({ colour, format, bars }: Props, onHover: (index: number | null
         ...axis,
         size: 58,
         grid: { stroke: () => paint('line'), width: 1 },
-        values: (_, values) => values.map((value) => (bars && value % 1 ? '' : format(value))),
+        values: (_, values) => values.map((value) => (value % 1 ? '' : format(value))),
       },
     ],
     series: [
       {},
       {
         stroke: () => paint(colour),
-        fill: () => `color-mix(in srgb, ${paint(colour)} ${bars ? 75 : 12}%, transparent)`,
-        width: bars ? 0 : 1.75,
+        fill: () => `color-mix(in srgb, ${paint(colour)} 75%, transparent)`,
+        width: 0,
         points: { show: false },
-        paths: bars ? uPlot.paths.bars!({ size: [0.8], align: 1, radius: 0.15 }) : uPlot.paths.spline!(),
+        paths: uPlot.paths.bars!({ size: [0.8], align: 1, gap: 0 }),
       },
     ],
   };
 }
 
-/** One series over time, which follows the width of its box and the colour scheme. */
+/** One series of bars over time, which follows the width of its box and the colour scheme. */
 export function Chart(props: Props): JSX.Element {
   const { label, points, format } = props;
   const box = useRef<HTMLDivElement>(null);

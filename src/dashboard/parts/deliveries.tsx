@@ -1,47 +1,44 @@
-import type { ComponentChildren, JSX } from 'preact';
-import type { Answers, Delivery } from '../answers.js';
-import { link, type Params } from '../route.js';
-import { None } from './marks.js';
+import type { JSX } from 'preact';
+import type { Delivery } from '../answers.js';
+import { link } from '../route.js';
+import { Badge, Named, None } from './marks.js';
 import { type Column, Table } from './table.js';
 
-export const PAGE = 50;
-
-interface Props {
-  page: Answers['deliveries'];
-  /** The view that it stands in, for the links to other pages. */
-  view: string;
-  params: Params;
-  /** They follow the columns that every list has. */
-  columns: Column<Delivery>[];
-  empty: JSX.Element;
+/** A mail that some of its recipients refused is delivered, but must not look like a success. */
+export function StateBadge({ delivery: { state, recipients } }: { delivery: Delivery }): JSX.Element {
+  return recipients ? <Badge state="partly" text="partly delivered" /> : <Badge state={state} />;
 }
 
-const toMessage = ({ messageId, topic }: Delivery): ComponentChildren => (
-  <a href={link('message', { id: messageId })}>{topic}</a>
-);
+/** The columns with which every list of messages or deliveries starts. */
+export function messageColumns<Row extends Pick<Delivery, 'topic' | 'key' | 'tenant'>>(
+  idOf: (row: Row) => string,
+): Column<Row>[] {
+  return [
+    ['Message', (row) => <a href={link('message', { id: idOf(row) })}>{row.topic}</a>, 'name'],
+    ['Key', ({ key }) => (key ? <code title={key}>{key}</code> : <None />), 'name'],
+    ['Tenant', ({ tenant }) => <Named kind="tenant" name={tenant} />, 'name minor'],
+  ];
+}
 
-/** One page of deliveries, each leading to its message. */
-export function Deliveries({ page, view, params, columns, empty }: Props): JSX.Element {
+interface Props {
+  rows: Delivery[];
+  /** They follow the columns that every list has. */
+  columns: Column<Delivery>[];
+  empty?: JSX.Element;
+}
+
+/** Deliveries, each leading to its message. */
+export function Deliveries({ rows, columns, empty }: Props): JSX.Element {
   return (
-    <>
-      <Table
-        rows={page.items}
-        identify={({ id }) => id}
-        empty={empty}
-        columns={[
-          ['Message', toMessage, 'name'],
-          ['Key', ({ key }) => (key ? <code>{key}</code> : <None />), 'name'],
-          ['Tenant', ({ tenant }) => tenant ?? <None />, 'name minor'],
-          ['Queue', ({ queue }) => queue, 'name'],
-          ...columns,
-        ]}
-      />
-      {(params.after || page.next) && (
-        <footer>
-          {params.after && <a href={link(view, { ...params, after: null })}>← First page</a>}
-          {page.next && <a href={link(view, { ...params, after: page.next })}>Next page →</a>}
-        </footer>
-      )}
-    </>
+    <Table
+      rows={rows}
+      identify={({ id }) => id}
+      empty={empty}
+      columns={[
+        ...messageColumns<Delivery>(({ messageId }) => messageId),
+        ['Queue', ({ queue }) => <Named kind="queue" name={queue} />, 'name'],
+        ...columns,
+      ]}
+    />
   );
 }

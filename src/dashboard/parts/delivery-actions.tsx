@@ -1,19 +1,64 @@
 import type { JSX } from 'preact';
 import type { Delivery } from '../answers.js';
-import { cancel, discard, redrive, reschedule, runNow } from '../changes.js';
+import { cancel, discard, redrive, reschedule, resend, runNow } from '../changes/deliveries.js';
+import { allMatching, justThis, type Selection } from '../changes/selection.js';
+import type { Params } from '../route.js';
+import type { Question } from '../session.js';
 import { Action } from './action.js';
+
+type State = Delivery['state'];
+
+interface Change {
+  label: string;
+  labelForAll: string;
+  /** The states in which a delivery can be changed so. */
+  states: State[];
+  ask(selection: Selection): Question;
+  /** It sends the delivery anew, which cannot be done once its secret is erased. */
+  sends?: boolean;
+}
+
+const CHANGES: Change[] = [
+  { label: 'Run now', labelForAll: 'Run all now', states: ['waiting'], ask: runNow },
+  { label: 'Reschedule', labelForAll: 'Reschedule all', states: ['waiting'], ask: reschedule },
+  { label: 'Cancel', labelForAll: 'Cancel all', states: ['waiting', 'running'], ask: cancel },
+  { label: 'Redrive', labelForAll: 'Redrive all', states: ['dead'], ask: redrive, sends: true },
+  { label: 'Discard', labelForAll: 'Discard all', states: ['dead'], ask: discard },
+  {
+    label: 'Send again',
+    labelForAll: 'Send all again',
+    states: ['delivered', 'expired', 'cancelled'],
+    ask: resend,
+    sends: true,
+  },
+];
 
 /** What can be done to a delivery in its present state. */
 export function DeliveryActions({ delivery }: { delivery: Delivery }): JSX.Element {
-  const { id, queue, state, secretState } = delivery;
-  const itself = { filter: { id }, count: 1, where: `Delivery ${id} to ${queue}.` };
+  const possible = CHANGES.filter(
+    ({ states, sends }) => states.includes(delivery.state) && !(sends && delivery.secretState === 'erased'),
+  );
   return (
     <>
-      {state === 'waiting' && <Action label="Run now" task={() => runNow(delivery)} />}
-      {state === 'waiting' && <Action label="Reschedule" task={() => reschedule(delivery)} />}
-      {(state === 'waiting' || state === 'running') && <Action label="Cancel" task={() => cancel(delivery)} />}
-      {state === 'dead' && secretState !== 'erased' && <Action label="Redrive" task={() => redrive(itself)} />}
-      {state === 'dead' && <Action label="Discard" task={() => discard(itself)} />}
+      {possible.map(({ label, ask }) => (
+        <Action key={label} label={label} task={() => ask(justThis(delivery))} />
+      ))}
+    </>
+  );
+}
+
+/** What can be done to all that match `filter` and are in one of the states `among`. Each button counts them first. */
+export function ActionsOnAll({ filter, among }: { filter: Params; among: State[] }): JSX.Element {
+  return (
+    <>
+      {CHANGES.map(({ labelForAll, states: all, ask }) => {
+        const states = all.filter((state) => among.includes(state));
+        async function count(): Promise<Question | string> {
+          const selection = await allMatching(filter, states);
+          return selection.count > 0 ? ask(selection) : `None that matches is ${states.join(' or ')}.`;
+        }
+        return states.length > 0 && <Action key={labelForAll} label={labelForAll} task={count} />;
+      })}
     </>
   );
 }

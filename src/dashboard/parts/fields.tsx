@@ -1,6 +1,7 @@
 import type { JSX } from 'preact';
+import { useId, useLayoutEffect, useRef, useState } from 'preact/hooks';
+import { get } from '../api.js';
 import type { Params } from '../route.js';
-import { useSession } from '../session.js';
 
 /** Each field of a filter starts from its parameter in the address. */
 interface Field {
@@ -9,11 +10,32 @@ interface Field {
   params: Params;
 }
 
-export function TextField({ label, name, params, example }: Field & { example?: string }): JSX.Element {
+interface TextProps extends Field {
+  example?: string;
+  /** Gives values to offer. It is called when the field gets the focus. */
+  suggest?(): Promise<string[]>;
+}
+
+export function TextField({ label, name, params, example, suggest }: TextProps): JSX.Element {
+  const box = useRef<HTMLInputElement>(null);
+  const list = useId();
+  const [suggestions, setSuggestions] = useState<string[]>();
+  useLayoutEffect(() => {
+    box.current!.value = params[name] ?? '';
+  }, [params[name]]);
+  // The field works without suggestions, and the view tells of a server that does not answer.
+  const load = (): void => void (suggestions ?? suggest?.().then(setSuggestions, () => {}));
   return (
     <label>
       {label}
-      <input key={params[name]} name={name} defaultValue={params[name]} placeholder={example} autocapitalize="off" />
+      <input ref={box} name={name} placeholder={example} autocapitalize="off" list={suggest && list} onFocus={load} />
+      {suggest && (
+        <datalist id={list}>
+          {suggestions?.map((value) => (
+            <option key={value} value={value} />
+          ))}
+        </datalist>
+      )}
     </label>
   );
 }
@@ -35,7 +57,9 @@ export function Choice({ label, name, params, among }: Field & { among: string[]
   );
 }
 
-export function QueueChoice({ params }: { params: Params }): JSX.Element {
-  const names = useSession().queues.value?.items.map(({ name }) => name) ?? [];
-  return <Choice label="Queue" name="queue" params={params} among={names} />;
+const queueNames = async (): Promise<string[]> =>
+  (await get('queues', { removed: 'true' })).items.map(({ name }) => name);
+
+export function QueueField({ params, example }: { params: Params; example?: string }): JSX.Element {
+  return <TextField label="Queue" name="queue" params={params} example={example} suggest={queueNames} />;
 }

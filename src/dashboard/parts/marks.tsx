@@ -1,5 +1,7 @@
 import type { JSX } from 'preact';
 import { moment, relative } from '../format.js';
+import { link } from '../route.js';
+import { useLimited } from '../session.js';
 
 /** A state, in its colour. */
 export const Badge = ({ state, text = state }: { state: string; text?: string }): JSX.Element => (
@@ -22,3 +24,14 @@ export const Bar = ({ value, of }: { value: number; of: number }): JSX.Element =
     <span style={{ width: `${(100 * value) / (of || 1)}%` }} />
   </span>
 );
+
+/** A queue's or a tenant's name, which leads to its page. A limited caller has no such pages. */
+export function Named({ kind, name }: { kind: 'queue' | 'tenant'; name: string | undefined }): JSX.Element {
+  const isLimited = useLimited();
+  if (!name) return <None />;
+  return (
+    <a class="quiet" title={name} href={isLimited ? link('search', { [kind]: name }) : link(kind, { name })}>
+      {name}
+    </a>
+  );
+}

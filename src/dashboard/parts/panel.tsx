@@ -1,4 +1,5 @@
 import type { ComponentChildren, JSX } from 'preact';
+import { moment } from '../format.js';
 import type { Live } from '../live.js';
 
 type Children = { children?: ComponentChildren };
@@ -26,16 +27,17 @@ export function Empty({ title, children }: Children & { title: string }): JSX.El
   );
 }
 
-/** Shows an answer once it has come. After a failure the last good one stays, under the error. */
+/** Shows an answer once it has come. While no newer one comes, the last one stays, faded and under its date. */
 export function Loaded<T>({ from, children }: { from: Live<T>; children(value: T): ComponentChildren }): JSX.Element {
-  const { value, error } = from;
+  const { value, error, oldSince } = from;
   return (
     <>
       {error && (
         <p role="alert" class="error">
-          {error.message} <span class="muted">Trying again every few seconds.</span>
+          {error.message} {error.isTemporary && <span class="muted">Trying again every few seconds.</span>}
         </p>
       )}
+      {oldSince && <p class="dated">Not up to date. As of {moment(oldSince)}.</p>}
       {value !== undefined && children(value)}
       {value === undefined && !error && (
         <p class="empty loading" aria-busy="true">

@@ -1,21 +1,23 @@
 import type { JSX } from 'preact';
 import type { DeadGroup } from '../answers.js';
-import { get } from '../api.js';
-import { discard, redrive, type Selection } from '../changes.js';
-import { number } from '../format.js';
+import { discard, redrive } from '../changes/deliveries.js';
+import { counted, number } from '../format.js';
 import { useAnswer } from '../live.js';
 import { Action } from '../parts/action.js';
-import { QueueChoice, TextField } from '../parts/fields.js';
-import { When } from '../parts/marks.js';
+import { ActionsOnAll } from '../parts/delivery-actions.js';
+import { QueueField, TextField } from '../parts/fields.js';
+import { Named, When } from '../parts/marks.js';
+import { Pages, pageOf } from '../parts/pages.js';
 import { Empty, Loaded, Panel } from '../parts/panel.js';
-import { link, type Params, submitTo, type ViewProps } from '../route.js';
+import { link, type Params, pick, submitTo, type ViewProps } from '../route.js';
 
-const LINKED = 6;
-const MOST_GROUPS = 200;
-
-function Group({ group }: { group: DeadGroup }): JSX.Element {
-  const { queue, error, count, lastAt, ids } = group;
-  const selection = { filter: { ids }, count, where: `In ${queue}, ended by "${error}".` };
+/** A group holds only what matches the view's filter, so its buttons keep to that filter too. */
+function Group({ group: { queue, error, count, lastAt }, filter }: { group: DeadGroup; filter: Params }): JSX.Element {
+  const selection = {
+    filter: { ...filter, queue, errorGroup: error },
+    count,
+    where: `In ${queue}${filter.tenant ? `, for ${filter.tenant}` : ''}, ended by "${error}".`,
+  };
   return (
     <li>
       <span class="headline">{number(count)}</span>
@@ -23,14 +25,9 @@ function Group({ group }: { group: DeadGroup }): JSX.Element {
         <code>{error || 'No error was kept'}</code>
         <p class="muted">
           <span>
-            {queue} · latest <When time={lastAt} /> ·
+            <Named kind="queue" name={queue} /> · latest <When time={lastAt} /> ·{' '}
+            <a href={link('search', { ...selection.filter, state: 'dead' })}>See them</a>
           </span>
-          {ids.slice(0, LINKED).map((id) => (
-            <a key={id} href={link('message', { id: id.split('-')[0] })}>
-              {id}
-            </a>
-          ))}
-          {count > LINKED && <a href={link('search', { queue, state: 'dead' })}>more…</a>}
         </p>
       </div>
       <div class="actions">
@@ -41,49 +38,42 @@ function Group({ group }: { group: DeadGroup }): JSX.Element {
   );
 }
 
-/** Counts afresh, since the groups hold only the newest. */
-async function everything(narrowed: Params): Promise<Selection> {
-  const given = Object.entries(narrowed).filter(([, value]) => value);
-  const filter = { ...Object.fromEntries(given), state: 'dead' };
-  const where = given.map(([name, value]) => `${name} ${value}`).join(' and ');
-  const counted = await get('deliveries/count', filter);
-  return { ...counted, filter, where: where ? `All with ${where}.` : 'All of them, in every queue.' };
-}
-
 export function DeadLetters({ params }: ViewProps): JSX.Element {
-  const filter = { queue: params.queue, tenant: params.tenant, topic: params.topic };
-  const groups = useAnswer('dead-letters', filter);
-  const forAll = Boolean(groups.value?.items.length) && (
-    <>
-      <Action label="Redrive all" task={() => everything(filter).then(redrive)} />
-      <Action label="Discard all" task={() => everything(filter).then(discard)} />
-    </>
-  );
+  const filter = pick(params, ['queue', 'tenant', 'topic', 'error']);
+  const groups = useAnswer('dead-letters', { ...filter, ids: 'false' });
+  const total = groups.value?.total;
   return (
     <>
       <form class="filters" onSubmit={submitTo('dead')}>
-        <QueueChoice params={params} />
+        <QueueField params={params} />
         <TextField label="Tenant" name="tenant" params={params} />
         <TextField label="Topic" name="topic" params={params} />
+        <TextField label="Error holds" name="error" params={params} />
         <button type="submit">Filter</button>
       </form>
-      <Panel title="By error" aside={forAll}>
+      <Panel
+        title={total ? `${counted(total, 'dead letter')}, by error` : 'By error'}
+        aside={Boolean(total) && <ActionsOnAll filter={filter} among={['dead']} />}
+      >
         <Loaded from={groups}>
-          {({ items, capped }) => (
-            <>
-              {items.length === 0 && (
-                <Empty title="No dead letters">A delivery that runs out of attempts waits here for you.</Empty>
-              )}
-              <ul class="groups">
-                {items.slice(0, MOST_GROUPS).map((group) => (
-                  <Group key={`${group.queue} ${group.error}`} group={group} />
-                ))}
-              </ul>
-              {(capped || items.length > MOST_GROUPS) && (
-                <footer>These are the largest groups among the newest. Filter, or clear some, to see the rest.</footer>
-              )}
-            </>
-          )}
+          {({ items, capped }) => {
+            const page = pageOf(items, params.after);
+            if (items.length === 0)
+              return <Empty title="No dead letters">A delivery that runs out of attempts waits here for you.</Empty>;
+            return (
+              <>
+                <ul class="groups">
+                  {page.items.map((group) => (
+                    <Group key={`${group.queue} ${group.error}`} group={group} filter={filter} />
+                  ))}
+                </ul>
+                {capped && (
+                  <footer>These are the {number(items.length)} largest groups. Filter to see the rest.</footer>
+                )}
+                <Pages next={page.next} />
+              </>
+            );
+          }}
         </Loaded>
       </Panel>
     </>

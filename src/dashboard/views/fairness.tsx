@@ -1,12 +1,14 @@
 import type { JSX } from 'preact';
 import type { Worker } from '../answers.js';
-import { counted, number, span } from '../format.js';
+import { counted, number, some, span } from '../format.js';
 import { useAnswer } from '../live.js';
-import { Bar, None } from '../parts/marks.js';
+import { TextField } from '../parts/fields.js';
+import { Bar, Named } from '../parts/marks.js';
+import { PAGE, Pages } from '../parts/pages.js';
 import { Empty, Loaded, Panel } from '../parts/panel.js';
 import { Table } from '../parts/table.js';
-import { link } from '../route.js';
-import { useSession } from '../session.js';
+import { link, submitTo, type ViewProps } from '../route.js';
+import { describeSettings } from './tenant-settings.js';
 
 function Pool({ name, pool, purpose }: { name: string; pool: Worker['fair']; purpose: string }): JSX.Element {
   return (
@@ -29,29 +31,59 @@ function WorkerPools({ worker }: { worker: Worker }): JSX.Element {
         <Pool name="Fair pool" pool={fair} purpose="Tenants take turns here, one slot each." />
         <Pool name="Burst pool" pool={burst} purpose="Backlogs and failing tenants share these." />
       </div>
-      <footer title={queues.join(', ')}>
+      <footer title={some(queues, 30)}>
         {counted(queues.length, 'queue')} · {number(delivered)} delivered · {counted(failed + dead, 'failed attempt')}
       </footer>
     </Panel>
   );
 }
 
+function Tenants({ params }: ViewProps): JSX.Element {
+  return (
+    <Panel title="Tenants with settings">
+      <Loaded from={useAnswer('tenants', { after: params.after, limit: PAGE })}>
+        {({ items, next }) => (
+          <>
+            <Table
+              rows={items}
+              identify={({ tenant }) => tenant}
+              empty={<Empty title="All tenants are treated alike">Open one to give it a weight or limits.</Empty>}
+              columns={[
+                ['Tenant', ({ tenant }) => <Named kind="tenant" name={tenant} />, 'name'],
+                ['In every queue', describeSettings, 'prose'],
+                ['Own settings in', ({ queues }) => some(Object.keys(queues)), 'prose minor'],
+              ]}
+            />
+            <Pages next={next} />
+          </>
+        )}
+      </Loaded>
+    </Panel>
+  );
+}
+
 /** Who is using the workers, and who is waiting for them. */
-export function Fairness(): JSX.Element {
+export function Fairness({ params }: ViewProps): JSX.Element {
   return (
     <>
-      <Loaded from={useSession().workers}>
+      <form class="filters" onSubmit={submitTo('tenant')}>
+        <TextField label="Tenant" name="name" params={params} />
+        <button type="submit">Open</button>
+      </form>
+      <Loaded from={useAnswer('statistics/workers')}>
         {({ items }) =>
           items.length > 0 ? (
             items.map((worker) => <WorkerPools key={worker.id} worker={worker} />)
           ) : (
             <Panel title="Workers">
-              <Empty title="No live worker">Start one with post.work() or postrider serve.</Empty>
+              <Empty title="No slots to show">
+                Only workers have slots, and none has reported. Pull consumers have none.
+              </Empty>
             </Panel>
           )
         }
       </Loaded>
-      <Panel title="Largest backlogs" aside="Due, and not yet started">
+      <Panel title="Largest backlogs" aside="The 20 with the most due, and not yet started">
         <Loaded from={useAnswer('statistics/backlogs')}>
           {({ items }) => (
             <Table
@@ -59,8 +91,8 @@ export function Fairness(): JSX.Element {
               identify={({ queue, tenant }) => `${queue} ${tenant}`}
               empty={<Empty title="No backlog">Everything that is due has started.</Empty>}
               columns={[
-                ['Tenant', ({ tenant }) => tenant ?? <None />, 'name'],
-                ['Queue', ({ queue }) => queue, 'name'],
+                ['Tenant', ({ tenant }) => <Named kind="tenant" name={tenant} />, 'name'],
+                ['Queue', ({ queue }) => <Named kind="queue" name={queue} />, 'name'],
                 ['Relative size', ({ due }) => <Bar value={due} of={items[0]!.due} />, 'wide minor'],
                 [
                   'Due',
@@ -74,6 +106,7 @@ export function Fairness(): JSX.Element {
           )}
         </Loaded>
       </Panel>
+      <Tenants params={params} />
     </>
   );
 }

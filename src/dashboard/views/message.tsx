@@ -1,130 +1,96 @@
-import { type ComponentChildren, Fragment, type JSX } from 'preact';
-import type { Delivery } from '../answers.js';
-import { counted, indented, moment, span } from '../format.js';
-import { useAnswer } from '../live.js';
-import { DeliveryActions } from '../parts/delivery-actions.js';
-import { Badge, When } from '../parts/marks.js';
+import type { JSX } from 'preact';
+import type { Delivery, KeptMessage, Page } from '../answers.js';
+import { get, ifFound } from '../api.js';
+import { replay } from '../changes/queues.js';
+import { counted, indented, moment } from '../format.js';
+import { useLive } from '../live.js';
+import { Action } from '../parts/action.js';
+import { Facts } from '../parts/facts.js';
+import { Named, When } from '../parts/marks.js';
+import { Pages } from '../parts/pages.js';
 import { Empty, Loaded, Panel } from '../parts/panel.js';
-import { link, type ViewProps } from '../route.js';
-import { useSession } from '../session.js';
+import { link, type Params, type ViewProps } from '../route.js';
+import { useLimited } from '../session.js';
+import { Story } from './story.js';
 
-const MOST_SHOWN = 250;
+const MOST_SHOWN = 100;
 
-const OUTCOMES: Record<string, string> = {
-  delivered: 'Delivered',
-  failed: 'Attempt failed',
-  dead: 'Gave up',
-  expired: 'Expired',
-  cancelled: 'Cancelled',
-  snoozed: 'Snoozed',
-  outage: 'Destination down',
-  lost: 'Worker lost',
-};
-
-function NextStep({ delivery }: { delivery: Delivery }): JSX.Element {
-  const { state, attempts, dueAt, expiresAt, queue } = delivery;
-  const standing = useSession().queues.value?.items.find(({ name }) => name === queue);
-  if (state === 'running') return <li class="running next">Attempt {attempts} is running</li>;
-  return (
-    <li class="waiting next">
-      <span>
-        Attempt {attempts + 1} is due <When time={dueAt} />
-        {standing?.paused && ', but the queue is paused'}
-        {standing?.breaker === 'open' && ', but the destination is down'}
-      </span>
-      <time>{moment(dueAt)}</time>
-      {expiresAt && <p>Expires {moment(expiresAt)}</p>}
-    </li>
-  );
+/** A message without deliveries is read by itself, which a limited caller may not do. */
+async function read({ id, after }: Params, isLimited: boolean): Promise<Page<Delivery> & { kept?: KeptMessage }> {
+  if (!id) return { items: [] };
+  const page = await get('deliveries', { messageId: id, after, limit: MOST_SHOWN });
+  if (page.items.length > 0 || isLimited) return page;
+  return { ...page, kept: await ifFound(get(`messages/${encodeURIComponent(id)}`)) };
 }
 
-function Timeline({ delivery }: { delivery: Delivery }): JSX.Element {
-  const { queue, state, history, secretState, publishedAt, endedAt } = delivery;
-  const title = (
-    <>
-      {queue} <Badge state={state} /> {secretState && <Badge state="secret" text={`secret ${secretState}`} />}
-    </>
-  );
+function Content({ id, of }: { id: string; of: Delivery | KeptMessage }): JSX.Element {
+  const { key, tenant, publishedAt, priority, headers, json, data } = of;
   return (
-    <Panel title={title} aside={<DeliveryActions delivery={delivery} />}>
-      <ol class="timeline">
-        {history.map(({ at, outcome, error, note, duration }, n) => (
-          <li key={n} class={outcome}>
-            <span>
-              {OUTCOMES[outcome] ?? outcome}{' '}
-              <span class="muted">
-                after {span(Math.max(0, Date.parse(at) - Date.parse(publishedAt)))}
-                {duration !== undefined && `, in a request of ${span(duration)}`}
-              </span>
-            </span>
-            <time dateTime={at}>{moment(at)}</time>
-            {error && <p>{error}</p>}
-            {note && <p>{note}</p>}
-          </li>
-        ))}
-        {!endedAt && <NextStep delivery={delivery} />}
-      </ol>
+    <Panel title="Message">
+      <Facts
+        of={[
+          ['Id', id],
+          ['Key', key && <a href={link('search', { q: key, tenant })}>{key}</a>],
+          ['Tenant', tenant && <Named kind="tenant" name={tenant} />],
+          ['Published', moment(publishedAt)],
+          ['Priority', priority],
+          ...Object.entries(headers),
+        ]}
+      />
+      <pre>{indented(json, data)}</pre>
     </Panel>
   );
 }
 
-function Facts({ of }: { of: Delivery }): JSX.Element {
-  const { messageId, key, tenant, publishedAt, priority, headers, json, data } = of;
-  const facts: [string, ComponentChildren][] = [
-    ['Id', messageId],
-    ['Key', key && <a href={link('search', { q: key, tenant })}>{key}</a>],
-    ['Tenant', tenant && <a href={link('search', { tenant })}>{tenant}</a>],
-    ['Published', moment(publishedAt)],
-    ['Priority', priority],
-    ...Object.entries(headers),
-  ];
+function NoDeliveries({ message: { id, topic, tenant, queues } }: { message: KeptMessage }): JSX.Element {
+  if (queues.length > 0) return <Empty title="Its deliveries were discarded, or are no longer kept" />;
   return (
-    <Panel title="Message">
-      <dl>
-        {facts
-          .filter(([, value]) => value)
-          .map(([name, value], n) => (
-            <Fragment key={n}>
-              <dt>{name}</dt>
-              <dd>{value}</dd>
-            </Fragment>
-          ))}
-      </dl>
-      <pre>{indented(json, data)}</pre>
+    <Panel title="No queue took it" aside={<Action label="Replay" task={() => replay(id)} />}>
+      <p class="padded muted">
+        Subscribe a queue to its topic, and then replay it.{' '}
+        <a href={link('routing', { topic, tenant })}>See where it would go now.</a>
+      </p>
     </Panel>
   );
 }
 
 /** One message: where it went, what came of each attempt, and what is due next. */
 export function Message({ params }: ViewProps): JSX.Element {
-  const found = useAnswer('deliveries', { messageId: params.id || 'none', limit: MOST_SHOWN });
+  const isLimited = useLimited();
+  const found = useLive(JSON.stringify(params), () => read(params, isLimited));
   return (
     <Loaded from={found}>
-      {({ items, next }) =>
-        items[0] ? (
+      {({ items, next, kept }) => {
+        const message = items[0] ?? kept;
+        if (!message) {
+          return (
+            <Empty title="There is no such message">
+              It may no longer be kept. <a href={link('search')}>Search for another.</a>
+            </Empty>
+          );
+        }
+        return (
           <>
             <p class="title">
-              {items[0].topic}{' '}
+              {message.topic}{' '}
               <span class="muted">
-                went to {next && 'more than '}
-                {counted(items.length, 'queue')}, <When time={items[0].publishedAt} />
+                went to {(next || params.after) && 'more than '}
+                {counted((kept?.queues ?? items).length, 'queue')}, <When time={message.publishedAt} />
               </span>
             </p>
             <div class="split">
               <div class="stack">
                 {items.map((delivery) => (
-                  <Timeline key={delivery.id} delivery={delivery} />
+                  <Story key={delivery.id} delivery={delivery} />
                 ))}
+                {kept && <NoDeliveries message={kept} />}
+                <Pages next={next} />
               </div>
-              <Facts of={items[0]} />
+              <Content id={params.id!} of={message} />
             </div>
           </>
-        ) : (
-          <Empty title="This message has no deliveries">
-            It matched no queue, was discarded or is no longer kept. <a href={link('search')}>Search for another.</a>
-          </Empty>
-        )
-      }
+        );
+      }}
     </Loaded>
   );
 }

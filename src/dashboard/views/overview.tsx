@@ -1,98 +1,82 @@
-import type { ComponentChildren, JSX } from 'preact';
+import type { JSX } from 'preact';
 import type { Delivery, Queue } from '../answers.js';
-import { setPaused } from '../changes.js';
-import { counted, given, number, span } from '../format.js';
-import { Action } from '../parts/action.js';
-import { Chart, type Point } from '../parts/chart.js';
-import { Badge, None } from '../parts/marks.js';
+import { counted, given } from '../format.js';
+import { useLive } from '../live.js';
+import { TextField } from '../parts/fields.js';
+import { History } from '../parts/history.js';
+import { None } from '../parts/marks.js';
+import { PAGE, Pages, pageOf } from '../parts/pages.js';
 import { Empty, Loaded, Panel } from '../parts/panel.js';
+import { Count, OldestDue, PauseAction, QueueBadges } from '../parts/queue-marks.js';
 import { type Column, Table } from '../parts/table.js';
-import { link } from '../route.js';
-import { useSession } from '../session.js';
-import { Trouble } from './trouble.js';
+import { link, submitTo, type ViewProps } from '../route.js';
+import { readStatus, type Status, Trouble } from './trouble.js';
 
-const perSecond = (rate: number): string => `${number(rate)}/s`;
-
-const CHARTS = [
-  { field: 'delivered', label: 'Delivered', colour: 'accent', format: perSecond },
-  { field: 'failed', label: 'Failed attempts', colour: 'red', format: perSecond },
-  { field: 'lateness', label: 'Mean lateness', colour: 'blue', format: span },
-] as const;
-
-function Charts(): JSX.Element {
-  const beats = useSession().workers.value?.beats ?? [];
-  return (
-    <div class="columns">
-      {CHARTS.map(({ field, ...chart }) => {
-        const latest = beats.at(-1)?.[field];
-        const figure = <span class="headline">{latest == null ? <None /> : chart.format(latest)}</span>;
-        return (
-          <Panel key={field} title={chart.label} aside={figure}>
-            {beats.length > 1 ? (
-              <Chart {...chart} points={beats.map((beat): Point => [beat.at, beat[field]])} />
-            ) : (
-              <p class="chart gathering">Drawing begins in a few seconds</p>
-            )}
-          </Panel>
-        );
-      })}
-    </div>
-  );
+function countOf(heading: string, state: Delivery['state'], kind: string): Column<Queue> {
+  return [heading, (queue) => <Count queue={queue} state={state} />, kind];
 }
 
-function tally(heading: string, state: Delivery['state'], kind: string): Column<Queue> {
-  const cell = ({ name, counts }: Queue): ComponentChildren => {
-    if (counts[state] === 0) return <None />;
-    const href = state === 'dead' ? link('dead', { queue: name }) : link('search', { queue: name, state });
-    return (
-      <a href={href} class={state === 'dead' ? 'alarming' : 'quiet'}>
-        {number(counts[state])}
-      </a>
-    );
-  };
-  return [heading, cell, kind];
-}
-
-function nameAndStanding({ name, paused, breaker, capped }: Queue): ComponentChildren {
+function nameAndBadges(queue: Queue): JSX.Element {
   return (
     <>
-      <a href={link('search', { queue: name })}>{name}</a> {paused && <Badge state="paused" />}{' '}
-      {breaker === 'open' && <Badge state="dead" text="breaker open" />}{' '}
-      {capped && <Badge state="capped" text="at least" />}
+      <a href={link('queue', { name: queue.name })}>{queue.name}</a> <QueueBadges queue={queue} />
     </>
   );
 }
 
 const COLUMNS: Column<Queue>[] = [
-  ['Queue', nameAndStanding],
-  tally('Waiting', 'waiting', 'figure'),
-  tally('Running', 'running', 'figure minor'),
-  ['Oldest due', ({ oldestDueAge }) => (oldestDueAge === null ? <None /> : span(oldestDueAge)), 'figure'],
+  ['Queue', nameAndBadges, 'prose'],
+  countOf('Waiting', 'waiting', 'figure'),
+  countOf('Running', 'running', 'figure minor'),
+  ['Oldest due', (queue) => <OldestDue queue={queue} />, 'figure'],
   ['Delay', ({ options }) => (options.delay ? given(options.delay) : <None />), 'figure minor'],
-  tally('Delivered', 'delivered', 'figure minor'),
-  tally('Dead', 'dead', 'figure'),
-  [
-    'Actions',
-    ({ name, paused }) => <Action label={paused ? 'Resume' : 'Pause'} task={() => setPaused(name, !paused)} />,
-    'actions',
-  ],
+  countOf('Delivered', 'delivered', 'figure minor'),
+  countOf('Dead', 'dead', 'figure'),
+  ['Actions', (queue) => <PauseAction queue={queue} />, 'actions'],
 ];
 
-/** Trouble first, then the last few minutes, then every queue. */
-export function Overview(): JSX.Element {
-  const { queues, workers } = useSession();
-  const empty = (
+/** Where there are several pages, those with a problem come first. On one page the rows stay put under the pointer. */
+function listed({ queues, findings }: Status, wanted = ''): Queue[] {
+  const troubled = new Set(findings.filter(({ level }) => level === 'problem').map(({ queue }) => queue));
+  const all = queues.filter(
+    ({ name, removed, counts }) => (!removed || counts.dead > 0) && name.toLowerCase().includes(wanted.toLowerCase()),
+  );
+  return all.length > PAGE ? all.sort((a, b) => Number(troubled.has(b.name)) - Number(troubled.has(a.name))) : all;
+}
+
+function Queues({ status, params }: ViewProps & { status: Status }): JSX.Element {
+  const all = listed(status, params.name);
+  const page = pageOf(all, params.after);
+  const empty = params.name ? (
+    <Empty title="No queue has such a name">Try a shorter part of it.</Empty>
+  ) : (
     <Empty title="No queues yet">Declare one under "queues", in Postrider.open() or the config file.</Empty>
   );
   return (
+    <Panel
+      title="Queues"
+      aside={counted(all.length, 'queue') + (all.length > PAGE ? ', those with a problem first' : '')}
+    >
+      {(status.queues.length > PAGE || params.name) && (
+        <form class="filters padded" onSubmit={submitTo('')}>
+          <TextField label="Name holds" name="name" params={params} />
+          <button type="submit">Filter</button>
+        </form>
+      )}
+      <Table rows={page.items} identify={({ name }) => name} columns={COLUMNS} empty={empty} />
+      <Pages next={page.next} />
+    </Panel>
+  );
+}
+
+/** Trouble first, then what has happened lately, then every queue. */
+export function Overview({ params }: ViewProps): JSX.Element {
+  const status = useLive('status', readStatus);
+  return (
     <>
-      <Trouble />
-      <Charts />
-      <Panel title="Queues" aside={workers.value && counted(workers.value.items.length, 'live worker')}>
-        <Loaded from={queues}>
-          {({ items }) => <Table rows={items} identify={({ name }) => name} columns={COLUMNS} empty={empty} />}
-        </Loaded>
-      </Panel>
+      <Loaded from={status}>{(value) => <Trouble status={value} isOld={status.oldSince !== undefined} />}</Loaded>
+      <History params={params} metrics={['delivered', 'failed', 'lateness']} />
+      {status.value && <Queues status={status.value} params={params} />}
     </>
   );
 }

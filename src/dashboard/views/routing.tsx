@@ -1,35 +1,67 @@
 import type { JSX } from 'preact';
-import type { Queue } from '../answers.js';
-import { given, number, span } from '../format.js';
+import type { Answers, Queue } from '../answers.js';
+import { given, number, some, span } from '../format.js';
 import { useAnswer } from '../live.js';
 import { TextField } from '../parts/fields.js';
 import { Badge } from '../parts/marks.js';
+import { Pages, pageOf } from '../parts/pages.js';
 import { Empty, Loaded, Panel } from '../parts/panel.js';
 import { Table } from '../parts/table.js';
 import { link, submitTo, type ViewProps } from '../route.js';
-import { useSession } from '../session.js';
+
+const MOST_NAMED = 12;
 
 const listed = (patterns: unknown): string[] => [patterns ?? []].flat() as string[];
 
 function Target({ name, remark }: { name: string; remark?: string }): JSX.Element {
   return (
-    <a class="chip" href={link('search', { queue: name })}>
+    <a class="chip" href={link('queue', { name })}>
       {name} {remark && <span class="muted">{remark}</span>}
     </a>
   );
 }
 
+/** The first few of a list that may hold every queue. */
+function Few({ of, most }: { of: JSX.Element[]; most: number }): JSX.Element {
+  return (
+    <>
+      {of.slice(0, most)}
+      {of.length > most && <span class="muted">and {number(of.length - most)} more</span>}
+    </>
+  );
+}
+
+function whyNot({ name, reason, pattern, tenant }: NonNullable<Answers['routing']['passedOver']>[number]): string {
+  if (reason === 'removed') return `${name} subscribed to it, and has been removed.`;
+  if (reason === 'excluded') return `${name} excludes it, by ${pattern}.`;
+  return `${name} takes it only for the tenant ${tenant}.`;
+}
+
 function Destinations({ topic, tenant }: { topic: string; tenant: string | undefined }): JSX.Element {
   return (
-    <Panel title={`Where ${topic} would go`}>
+    <Panel title={`Where ${topic} would go`} aside={tenant ? `For ${tenant}` : 'With no tenant'}>
       <Loaded from={useAnswer('routing', { topic, tenant })}>
-        {({ queues, cancels }) => (
+        {({ queues, cancels, passedOver = [] }) => (
           <div class="chips padded">
-            {queues.map(({ name, delay }) => (
-              <Target key={name} name={name} remark={delay > 0 ? `after ${span(delay)}` : 'at once'} />
+            <Few
+              most={100}
+              of={queues.map(({ name, delay }) => (
+                <Target key={name} name={name} remark={delay > 0 ? `after ${span(delay)}` : 'at once'} />
+              ))}
+            />
+            {queues.length === 0 && (
+              <p>
+                {passedOver.length > 0 ? 'No queue would take it.' : 'No queue subscribes to it.'} The message would be
+                kept, and can be replayed.
+              </p>
+            )}
+            {cancels.length > 0 && <p>It would cancel what waits with its tenant and key in {some(cancels, 20)}.</p>}
+            {passedOver.slice(0, MOST_NAMED).map((one) => (
+              <p key={one.name} class="muted">
+                {whyNot(one)}
+              </p>
             ))}
-            {queues.length === 0 && <p>No queue subscribes to it. The message would be kept, and can be replayed.</p>}
-            {cancels.length > 0 && <p>It would cancel what waits with its tenant and key in {cancels.join(', ')}.</p>}
+            {passedOver.length > MOST_NAMED && <p class="muted">Further queues pass it over too.</p>}
           </div>
         )}
       </Loaded>
@@ -56,9 +88,9 @@ function routes(queues: Queue[]): { pattern: string; targets: JSX.Element[] }[] 
   });
   return [...Map.groupBy(edges, ({ pattern }) => pattern)]
     .sort(([a], [b]) => a.localeCompare(b))
-    .map(([pattern, some]) => ({
+    .map(([pattern, group]) => ({
       pattern,
-      targets: some.map(({ name, remark }) => <Target key={name + remark} name={name} remark={remark} />),
+      targets: group.map(({ name, remark }) => <Target key={name + remark} name={name} remark={remark} />),
     }));
 }
 
@@ -75,30 +107,44 @@ export function Routing({ params }: ViewProps): JSX.Element {
       </form>
       {params.topic && <Destinations topic={params.topic} tenant={params.tenant} />}
       {unrouted.length > 0 && (
-        <Panel title="Unrouted topics" aside="Subscribe a queue, then replay">
+        <Panel title="Unrouted topics" aside="Among the latest 100,000 messages">
           <Table
             rows={unrouted}
             identify={({ topic }) => topic}
             columns={[
-              ['Topic', ({ topic }) => <code>{topic}</code>],
+              ['Topic', ({ topic }) => <a href={link('unrouted', { topic })}>{topic}</a>, 'prose'],
               ['Messages kept', ({ count }) => <Badge state="paused" text={number(count)} />, 'figure'],
             ]}
           />
         </Panel>
       )}
       <Panel title="Subscriptions">
-        <Loaded from={useSession().queues}>
-          {({ items }) => (
-            <Table
-              rows={routes(items)}
-              identify={({ pattern }) => pattern}
-              empty={<Empty title="No subscriptions">Give a queue a "subscribe" pattern, such as order/*.</Empty>}
-              columns={[
-                ['Topic or pattern', ({ pattern }) => <code>{pattern}</code>],
-                ['Queues', ({ targets }) => <div class="chips">{targets}</div>, 'wide'],
-              ]}
-            />
-          )}
+        <Loaded from={useAnswer('queues')}>
+          {({ items }) => {
+            const page = pageOf(routes(items), params.after);
+            return (
+              <>
+                <Table
+                  rows={page.items}
+                  identify={({ pattern }) => pattern}
+                  empty={<Empty title="No subscriptions">Give a queue a "subscribe" pattern, such as order/*.</Empty>}
+                  columns={[
+                    ['Topic or pattern', ({ pattern }) => <code title={pattern}>{pattern}</code>, 'name'],
+                    [
+                      'Queues',
+                      ({ targets }) => (
+                        <div class="chips">
+                          <Few of={targets} most={MOST_NAMED} />
+                        </div>
+                      ),
+                      'wide prose',
+                    ],
+                  ]}
+                />
+                <Pages next={page.next} />
+              </>
+            );
+          }}
         </Loaded>
       </Panel>
     </>

@@ -1,62 +1,118 @@
 import type { JSX } from 'preact';
-import type { Answers, Delivery } from '../answers.js';
-import { get } from '../api.js';
-import { useLive } from '../live.js';
-import { Deliveries, PAGE } from '../parts/deliveries.js';
-import { Choice, QueueChoice, TextField } from '../parts/fields.js';
-import { Badge, When } from '../parts/marks.js';
+import type { Delivery, Page } from '../answers.js';
+import { useAnswer } from '../live.js';
+import { Deliveries, StateBadge } from '../parts/deliveries.js';
+import { ActionsOnAll } from '../parts/delivery-actions.js';
+import { Choice, QueueField, TextField } from '../parts/fields.js';
+import { When } from '../parts/marks.js';
+import { PAGE, Pages } from '../parts/pages.js';
 import { Empty, Loaded, Panel } from '../parts/panel.js';
 import type { Column } from '../parts/table.js';
-import { type Params, submitTo, type ViewProps } from '../route.js';
+import { link, type Params, pick, submitTo, type ViewProps } from '../route.js';
+import { useSearch } from '../searching.js';
+import { useLimited } from '../session.js';
+import { UnroutedMatches } from './unrouted.js';
 
-const STATES: Delivery['state'][] = ['waiting', 'running', 'delivered', 'dead', 'expired', 'cancelled'];
+type State = Delivery['state'];
 
-/** Text such as "1042" may be a key or an id, so it is looked up as both. */
-async function find({ q = '', tenant, topic, queue, state, after }: Params): Promise<Answers['deliveries']> {
-  const filter = { tenant, topic, queue, state, order: 'newest', limit: PAGE };
-  const asId = !after && /^\d+(-\d+)?$/.test(q) && { [q.includes('-') ? 'id' : 'messageId']: q };
-  const [byKey, byId] = await Promise.all([
-    get('deliveries', { ...filter, key: q, after }),
-    asId ? get('deliveries', { ...filter, ...asId }) : { items: [] },
-  ]);
-  return { ...byKey, items: [...byId.items.filter(({ key }) => key !== q), ...byKey.items] };
-}
+const STATES: State[] = ['waiting', 'running', 'delivered', 'dead', 'expired', 'cancelled'];
+/** The filters that a message has by itself. An unrouted message can match no others. */
+const OF_MESSAGES = ['key', 'tenant', 'topic', 'contains'];
 
-function lastWord({ history }: Delivery): JSX.Element {
-  const text = history.at(-1)?.error ?? history.at(-1)?.note;
+function remark({ state, history, waiting, lastError, recipients }: Delivery): JSX.Element {
+  const refused = recipients && `Refused: ${recipients.refused.map(({ address }) => address).join(', ')}`;
+  const ofWaiting = waiting && [waiting.text, lastError].join(' ');
+  const text = refused ?? ofWaiting ?? (state === 'delivered' ? history.at(-1)?.note : lastError);
   return <span title={text}>{text}</span>;
 }
 
 const COLUMNS: Column<Delivery>[] = [
-  ['State', ({ state }) => <Badge state={state} />],
-  ['Last error or reply', lastWord, 'name minor muted'],
+  ['State', (delivery) => <StateBadge delivery={delivery} />],
+  ['Reason, last error or reply', remark, 'name minor muted'],
   ['Published', ({ publishedAt }) => <When time={publishedAt} />, 'figure minor muted'],
 ];
 
-export function Search({ params }: ViewProps): JSX.Element {
-  const found = useLive(JSON.stringify(params), () => find(params));
-  const empty = (
-    <Empty title="Nothing matches">
-      Each field must match exactly, and ended deliveries are kept only for a time. Try fewer fields.
+/** Text such as "1042" may be a key or an id. What has it as its id is most likely somebody else's, so it stands apart. */
+function MatchesById({
+  filter: { key: id = '', ...filter },
+  state,
+}: {
+  filter: Params;
+  state?: string;
+}): JSX.Element | null {
+  const kind = id.includes('-') ? 'id' : 'messageId';
+  const rows = useAnswer('deliveries', { ...filter, state, [kind]: id, limit: PAGE }).value?.items ?? [];
+  if (rows.length === 0) return null;
+  return (
+    <Panel title="Matched by id" aside={`${id} is the id of this ${kind === 'id' ? 'delivery' : 'message'}`}>
+      <Deliveries rows={rows} columns={COLUMNS} />
+    </Panel>
+  );
+}
+
+/** The states that matches may be in. Only a page that is the whole list rules some out. */
+function possibleStates({ items, next }: Page<Delivery>, { state, after }: Params): State[] {
+  if (items.length === 0) return [];
+  const isWhole = !next && !after;
+  return STATES.filter((one) => (state ? one === state : !isWhole || items.some((item) => item.state === one)));
+}
+
+function NoMatch({ filter, hasMore }: { filter: Params; hasMore: boolean }): JSX.Element {
+  if (hasMore) return <Empty title="Nothing matches so far">Older messages have not been searched yet.</Empty>;
+  const { key, ...rest } = filter;
+  return (
+    <Empty title={key ? 'No delivery matches with that key' : 'Nothing matches'}>
+      Key, tenant, topic and queue must match exactly, and ended deliveries are kept only for a time.{' '}
+      {key && <a href={link('search', { ...rest, contains: key })}>Look for it in the data.</a>}
     </Empty>
   );
+}
+
+function Matches({ filter, params }: ViewProps & { filter: Params }): JSX.Element {
+  const found = useSearch('deliveries', { ...filter, state: params.state, after: params.after, limit: `${PAGE}` });
+  const isNarrowed = Object.keys(filter).length > 0 || params.state;
+  const aside = (
+    <>
+      {filter.contains ? 'Newest first, as of the search' : 'Newest first'}
+      {isNarrowed && found.value && <ActionsOnAll filter={filter} among={possibleStates(found.value, params)} />}
+    </>
+  );
+  return (
+    <Panel title={filter.errorGroup ? `Dead with "${filter.errorGroup}"` : 'Deliveries'} aside={aside}>
+      <Loaded from={found}>
+        {({ items, next }) => (
+          <>
+            <Deliveries rows={items} columns={COLUMNS} empty={<NoMatch filter={filter} hasMore={Boolean(next)} />} />
+            <Pages next={next} onward={filter.contains ? 'Search older messages' : undefined} />
+          </>
+        )}
+      </Loaded>
+    </Panel>
+  );
+}
+
+export function Search({ params }: ViewProps): JSX.Element {
+  const filter = pick({ ...params, key: params.q }, [...OF_MESSAGES, 'queue', 'error', 'errorGroup']);
+  const mayBeId = !params.after && /^\d+(-\d+)?$/.test(params.q ?? '');
+  const isOfMessages = !params.state && Object.keys(filter).every((name) => OF_MESSAGES.includes(name));
+  const mayBeUnrouted = !useLimited() && !params.after && isOfMessages && (filter.key ?? filter.contains);
   return (
     <>
       <form class="filters" onSubmit={submitTo('search')}>
         <TextField label="Key or id" name="q" params={params} example="order-1042" />
+        <TextField label="Data holds" name="contains" params={params} example="ann@example.com" />
         <TextField label="Tenant" name="tenant" params={params} />
         <TextField label="Topic" name="topic" params={params} />
-        <QueueChoice params={params} />
+        <QueueField params={params} />
+        <TextField label="Error holds" name="error" params={params} />
         <Choice label="State" name="state" params={params} among={STATES} />
         <button type="submit" class="primary">
           Search
         </button>
       </form>
-      <Panel title="Deliveries" aside="Newest first">
-        <Loaded from={found}>
-          {(page) => <Deliveries page={page} view="search" params={params} columns={COLUMNS} empty={empty} />}
-        </Loaded>
-      </Panel>
+      <Matches filter={filter} params={params} />
+      {mayBeId && <MatchesById filter={filter} state={params.state} />}
+      {mayBeUnrouted && <UnroutedMatches filter={filter} />}
     </>
   );
 }

@@ -1,4 +1,4 @@
-import type { JSX } from 'preact';
+import type { ComponentChildren, JSX } from 'preact';
 import { useEffect, useRef } from 'preact/hooks';
 import { Brand } from '../parts/brand.js';
 
@@ -31,6 +31,21 @@ export function SignIn({ complaint, enter }: { complaint: string; enter(token: s
           Use the server's <code>POSTRIDER_TOKEN</code>, or the token that it printed when it started.
         </p>
       </form>
+    </main>
+  );
+}
+
+/** Stands in for the dashboard while something other than a token keeps the caller out. */
+export function Obstacle({ title, children }: { title: string; children: ComponentChildren }): JSX.Element {
+  return (
+    <main class="gate">
+      <div class="panel" role="alert">
+        <h1>
+          <Brand />
+        </h1>
+        <strong>{title}</strong>
+        {children}
+      </div>
     </main>
   );
 }

@@ -1,92 +1,99 @@
 import type { JSX } from 'preact';
-import { serves } from '../../policy/serving.js';
-import type { Answers, Queue, Worker } from '../answers.js';
-import { counted, sum } from '../format.js';
-import { useAnswer } from '../live.js';
-import { Loaded } from '../parts/panel.js';
+import type { Answers, Finding, Queue } from '../answers.js';
+import { get } from '../api.js';
+import { counted, number, sum } from '../format.js';
 import { link } from '../route.js';
-import { useSession } from '../session.js';
 
-interface Worry {
-  tone: 'dead' | 'paused';
-  title: string;
-  advice: string;
-  href: string;
+/** What the checks have found, and the figures that go with it. */
+export interface Status {
+  findings: Finding[];
+  queues: Queue[];
+  unrouted: Answers['statistics/unrouted']['items'];
 }
 
-const NAMED = 3;
-/** A queue that is pulled over HTTP has no worker, so the lack of one matters only once work is left waiting. */
-const NEGLECTED_AFTER = 10_000;
-
-function some(names: string[]): string {
-  return names.slice(0, NAMED).join(', ') + (names.length > NAMED ? ` and ${names.length - NAMED} more` : '');
+export async function readStatus(): Promise<Status> {
+  const [findings, queues] = await Promise.all([get('statistics/findings'), get('queues', { removed: 'true' })]);
+  const hasUnrouted = findings.items.some(({ check }) => check === 'unrouted');
+  const unrouted = hasUnrouted ? (await get('statistics/unrouted')).items : [];
+  return { findings: findings.items, queues: queues.items, unrouted };
 }
 
-function worries(queues: Queue[], workers: Worker[], unrouted: Answers['statistics/unrouted']['items']): Worry[] {
-  const names = (test: (queue: Queue) => unknown): string => some(queues.filter(test).map(({ name }) => name));
+const MOST_SHOWN = 3;
+const MOST_NOTES = 50;
+
+const TITLES: Record<string, string> = {
+  'no-workers': 'No live worker',
+  'no-worker': 'Due, with nobody to take it',
+  outage: 'Destination down',
+  paused: 'Paused, with work overdue',
+  overdue: 'Falling behind',
+  undeclared: 'No longer declared',
+  'plain-secrets': 'Unencrypted secrets',
+  'old-snapshot': 'Old transaction',
+};
+
+function titleOf(check: string, { queues, unrouted }: Status): string {
+  if (check === 'unrouted') {
+    const count = sum(unrouted, (topic) => topic.count);
+    return counted(count, 'unrouted message');
+  }
+  if (check !== 'dead') return TITLES[check] ?? 'Problem';
+  const isPartial = queues.some(({ counts, cap }) => counts.dead >= cap);
   const dead = sum(queues, ({ counts }) => counts.dead);
-  const held = names(({ breaker }) => breaker === 'open');
-  const neglected = names(
-    ({ name, paused, oldestDueAge }) =>
-      !paused && (oldestDueAge ?? 0) > NEGLECTED_AFTER && !workers.some((worker) => serves(worker, name)),
-  );
-  const found: (Worry | false)[] = [
-    (workers.length === 0 || neglected !== '') && {
-      tone: 'dead',
-      title: 'No live worker',
-      advice: `Start one${neglected && ` for ${neglected}`} with post.work() or postrider serve.`,
-      href: link('fairness'),
-    },
-    dead > 0 && {
-      tone: 'dead',
-      title: counted(dead, 'dead letter'),
-      advice: `In ${names(({ counts }) => counts.dead)}. Mend the cause, then redrive.`,
-      href: link('dead'),
-    },
-    held !== '' && {
-      tone: 'paused',
-      title: 'Destination down',
-      advice: `Holding ${held} until a probe gets through.`,
-      href: link('search', { state: 'waiting', queue: queues.find(({ breaker }) => breaker === 'open')?.name }),
-    },
-    unrouted.length > 0 && {
-      tone: 'paused',
-      title: counted(
-        sum(unrouted, ({ count }) => count),
-        'unrouted message',
-      ),
-      advice: `No queue took ${some(unrouted.map(({ topic }) => topic))}.`,
-      href: link('routing'),
-    },
-  ];
-  return found.filter((worry) => worry !== false);
+  return `${isPartial ? 'At least ' : ''}${counted(dead, 'dead letter')}`;
 }
 
-/** What needs somebody's attention, each leading to the view that helps. */
-export function Trouble(): JSX.Element {
-  const { queues, workers } = useSession();
-  const unrouted = useAnswer('statistics/unrouted');
-  const value =
-    queues.value &&
-    workers.value &&
-    unrouted.value &&
-    worries(queues.value.items, workers.value.items, unrouted.value.items);
+/** The view that helps with findings of one kind. */
+function helpFor([first, ...more]: Finding[]): string | undefined {
+  const { check, queue } = first!;
+  if (check === 'dead') return link('dead', { queue: more.length > 0 ? null : queue });
+  if (check === 'unrouted') return link('routing');
+  return queue && link('queue', { name: queue });
+}
+
+function Problem({ findings, status }: { findings: Finding[]; status: Status }): JSX.Element {
+  const { check } = findings[0]!;
+  const isUrgent = ['no-workers', 'no-worker', 'outage', 'dead'].includes(check);
   return (
-    <Loaded from={{ value, error: workers.error ?? unrouted.error }}>
-      {(all) => (
-        <div class="worries">
-          {all.map(({ tone, title, advice, href }) => (
-            <a key={href} href={href} class={`worry ${tone}`}>
-              <strong>{title}</strong> <span>{advice}</span>
-            </a>
-          ))}
-          {all.length === 0 && (
-            <p class="worry delivered">
-              <strong>All is well</strong> <span>Workers are live, and nothing is dead or unrouted.</span>
-            </p>
-          )}
-        </div>
-      )}
-    </Loaded>
+    <a href={helpFor(findings)} class={`worry ${isUrgent ? 'dead' : 'paused'}`}>
+      <strong>{titleOf(check, status)}</strong>{' '}
+      {findings.slice(0, MOST_SHOWN).map(({ text }) => (
+        <span key={text}>{text}</span>
+      ))}
+      {findings.length > MOST_SHOWN && <span>And {number(findings.length - MOST_SHOWN)} more.</span>}
+    </a>
+  );
+}
+
+function Notes({ notes }: { notes: Finding[] }): JSX.Element {
+  return (
+    <details class="muted">
+      <summary>{counted(notes.length, 'note')}</summary>
+      {notes.slice(0, MOST_NOTES).map(({ text }) => (
+        <p key={text}>{text}</p>
+      ))}
+      {notes.length > MOST_NOTES && <p>"postrider doctor" lists the rest.</p>}
+    </details>
+  );
+}
+
+/** What needs somebody's attention, each leading to the view that helps. An old status is never called well. */
+export function Trouble({ status, isOld }: { status: Status; isOld: boolean }): JSX.Element {
+  const { problem = [], note } = Object.groupBy(status.findings, ({ level }) => level);
+  return (
+    <div class="status">
+      <div class="worries">
+        {[...Map.groupBy(problem, ({ check }) => check)].map(([check, findings]) => (
+          <Problem key={check} findings={findings} status={status} />
+        ))}
+        {problem.length === 0 && (
+          <p class={`worry ${isOld ? 'paused' : 'delivered'}`}>
+            <strong>{isOld ? 'Status unknown' : 'All is well'}</strong>{' '}
+            <span>{isOld ? 'The checks are not being answered.' : 'No check has found a problem.'}</span>
+          </p>
+        )}
+      </div>
+      {note && <Notes notes={note} />}
+    </div>
   );
 }

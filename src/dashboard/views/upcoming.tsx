@@ -1,21 +1,16 @@
 import type { JSX } from 'preact';
-import type { Delivery, Timers } from '../answers.js';
+import type { Timers } from '../answers.js';
 import { number, sum } from '../format.js';
 import { useAnswer } from '../live.js';
 import { Chart, type Point } from '../parts/chart.js';
-import { Deliveries, PAGE } from '../parts/deliveries.js';
-import { DeliveryActions } from '../parts/delivery-actions.js';
-import { When } from '../parts/marks.js';
-import { Empty, Loaded, Panel } from '../parts/panel.js';
-import { type Column, Table } from '../parts/table.js';
+import { Loaded, Panel } from '../parts/panel.js';
+import { SpanTabs, spanOf } from '../parts/spans.js';
+import { WaitingDeliveries } from '../parts/waiting-deliveries.js';
 import { link, type ViewProps } from '../route.js';
+import { NextSchedules } from './schedules.js';
 
-const [MINUTE, HOUR] = [60_000, 3_600_000];
-const SPANS = [
-  { name: 'hour', span: HOUR, step: MINUTE },
-  { name: 'day', span: 24 * HOUR, step: HOUR / 2 },
-  { name: 'week', span: 168 * HOUR, step: 3 * HOUR },
-] as const;
+/** So many of the busiest queues are named. The API counts the others under this name. */
+const [NAMED_QUEUES, OTHERS] = [8, '*'];
 
 /** A point for every step, the empty ones too, and one more at which the last bar ends. */
 function steps(timers: Timers[], span: number, step: number): Point[] {
@@ -27,34 +22,36 @@ function steps(timers: Timers[], span: number, step: number): Point[] {
   ]);
 }
 
-const COLUMNS: Column<Delivery>[] = [
-  ['Due', ({ dueAt }) => <When time={dueAt} />, 'figure'],
-  // On a phone they are one tap further, with the message.
-  ['Actions', (delivery) => <DeliveryActions delivery={delivery} />, 'actions minor'],
-];
+const total = (timers: Timers[]): number => sum(timers, ({ count }) => count);
 
-function Schedules(): JSX.Element {
+function FallingDue({ params }: ViewProps): JSX.Element {
+  const { queue } = params;
+  const { name, span, step } = spanOf(params);
+  const timers = useAnswer('statistics/upcoming', { span, step, queues: queue ? null : NAMED_QUEUES });
+  const tab = (text: string, counts: Timers[], chosen?: string): JSX.Element => (
+    <a key={text} href={link('upcoming', { span: name, queue: chosen })} aria-current={chosen === queue}>
+      {text} · {number(total(counts))}
+    </a>
+  );
   return (
-    <Panel title="Schedules">
-      <Loaded from={useAnswer('statistics/schedules')}>
-        {({ items }) => (
-          <Table
-            rows={items}
-            identify={({ name }) => name}
-            empty={
-              <Empty title="No schedules">
-                Stored schedules, and those that this server is given under "schedules", appear here.
-              </Empty>
-            }
-            columns={[
-              ['Schedule', ({ name }) => name],
-              ['Topic', ({ topic }) => <a href={link('routing', { topic })}>{topic}</a>],
-              ['Cron', ({ cron }) => <code>{cron}</code>, 'minor'],
-              ['Time zone', ({ timeZone }) => timeZone, 'minor'],
-              ['Next', ({ nextAt }) => <When time={nextAt} />, 'figure'],
-            ]}
-          />
-        )}
+    <Panel title={`Falling due in the next ${name}`} aside={<SpanTabs />}>
+      <Loaded from={timers}>
+        {({ items }) => {
+          const byQueue = Map.groupBy(items, (one) => one.queue);
+          const others = byQueue.get(OTHERS);
+          byQueue.delete(OTHERS);
+          const points = steps(queue ? (byQueue.get(queue) ?? []) : items, span, step);
+          return (
+            <>
+              <Chart label="Deliveries that fall due" colour="accent" format={number} points={points} />
+              <footer class="tabs">
+                {tab('All queues', items)}
+                {[...byQueue].sort(([, a], [, b]) => total(b) - total(a)).map(([one, counts]) => tab(one, counts, one))}
+                {others && <span>Other queues · {number(total(others))}</span>}
+              </footer>
+            </>
+          );
+        }}
       </Loaded>
     </Panel>
   );
@@ -62,43 +59,11 @@ function Schedules(): JSX.Element {
 
 /** Timers over time, schedules, and the deliveries that wait. */
 export function Upcoming({ params }: ViewProps): JSX.Element {
-  const { queue, after } = params;
-  const { name, span, step } = SPANS.find((one) => one.name === params.span) ?? SPANS[0];
-  const timers = useAnswer('statistics/upcoming', { span, step });
-  const waiting = useAnswer('deliveries', { state: 'waiting', queue, after, limit: PAGE });
-  const tab = (text: string, current: boolean, change: object): JSX.Element => (
-    <a key={text} href={link('upcoming', { span: name, queue, ...change })} aria-current={current}>
-      {text}
-    </a>
-  );
-  const spans = <div class="tabs">{SPANS.map((one) => tab(one.name, one.name === name, { span: one.name }))}</div>;
-  const empty = <Empty title="Nothing is waiting">Delayed deliveries and retries appear here until they run.</Empty>;
   return (
     <>
-      <Panel title={`Falling due in the next ${name}`} aside={spans}>
-        <Loaded from={timers}>
-          {({ items }) => {
-            const byQueue = Map.groupBy(items, (one) => one.queue);
-            const points = steps(queue ? (byQueue.get(queue) ?? []) : items, span, step);
-            const total = (some: Timers[]): string => number(sum(some, ({ count }) => count));
-            return (
-              <>
-                <Chart bars label="Deliveries that fall due" colour="accent" format={number} points={points} />
-                <footer class="tabs">
-                  {tab(`All queues · ${total(items)}`, !queue, { queue: null })}
-                  {[...byQueue].map(([one, some]) => tab(`${one} · ${total(some)}`, one === queue, { queue: one }))}
-                </footer>
-              </>
-            );
-          }}
-        </Loaded>
-      </Panel>
-      <Schedules />
-      <Panel title={queue ? `Waiting in ${queue}` : 'Waiting'} aside="In order of publishing">
-        <Loaded from={waiting}>
-          {(page) => <Deliveries page={page} view="upcoming" params={params} columns={COLUMNS} empty={empty} />}
-        </Loaded>
-      </Panel>
+      <FallingDue params={params} />
+      <NextSchedules />
+      <WaitingDeliveries filter={{ queue: params.queue }} after={params.after} />
     </>
   );
 }

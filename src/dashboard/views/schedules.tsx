@@ -1,0 +1,90 @@
+import type { JSX } from 'preact';
+import type { Answers } from '../answers.js';
+import { change } from '../api.js';
+import { useAnswer } from '../live.js';
+import { Action } from '../parts/action.js';
+import { TextField } from '../parts/fields.js';
+import { Named, When } from '../parts/marks.js';
+import { PAGE, Pages } from '../parts/pages.js';
+import { Empty, Loaded, Panel } from '../parts/panel.js';
+import { type Column, Table } from '../parts/table.js';
+import { link, submitTo, type ViewProps } from '../route.js';
+import type { Question } from '../session.js';
+
+type Schedule = Answers['statistics/schedules']['items'][number];
+
+const STORED_SHOWN = 10;
+
+const COLUMNS: Column<Schedule>[] = [
+  ['Schedule', ({ name }) => <span title={name}>{name}</span>, 'name'],
+  ['Topic', ({ topic, tenant }) => <a href={link('routing', { topic, tenant })}>{topic}</a>, 'name'],
+  ['Tenant', ({ tenant }) => <Named kind="tenant" name={tenant} />, 'name minor'],
+  ['Cron', ({ cron }) => <code>{cron}</code>, 'minor'],
+  ['Time zone', ({ timeZone }) => timeZone, 'minor'],
+  ['Next', ({ nextAt }) => <When time={nextAt} />, 'figure'],
+];
+
+function remove({ name, topic }: Schedule): Question {
+  return {
+    title: 'Remove this schedule?',
+    detail: `${name} publishes ${topic} no more. What it has published already stays.`,
+    verb: 'Remove',
+    danger: true,
+    act: () => change(`schedules/${encodeURIComponent(name)}`, {}, 'DELETE').then(() => `Removed ${name}.`),
+  };
+}
+
+/** The server's own schedules, and the stored ones that are due first. */
+export function NextSchedules(): JSX.Element {
+  const empty = (
+    <Empty title="No schedules">
+      Stored schedules, and those that this server is given under "schedules", appear here.
+    </Empty>
+  );
+  return (
+    <Panel title="Schedules" aside={<a href={link('schedules')}>All stored schedules</a>}>
+      <Loaded from={useAnswer('statistics/schedules')}>
+        {({ items }) => {
+          const { declared = [], stored = [] } = Object.groupBy(items, (one) => (one.stored ? 'stored' : 'declared'));
+          const rows = [...declared, ...stored.slice(0, STORED_SHOWN)];
+          return (
+            <>
+              <Table rows={rows} identify={(one) => `${one.stored} ${one.name}`} columns={COLUMNS} empty={empty} />
+              {stored.length > STORED_SHOWN && <footer>Of the stored ones, these are the first to fall due.</footer>}
+            </>
+          );
+        }}
+      </Loaded>
+    </Panel>
+  );
+}
+
+/** Every stored schedule, by name. */
+export function Schedules({ params }: ViewProps): JSX.Element {
+  const removal: Column<Schedule> = ['Actions', (one) => <Action label="Remove" task={() => remove(one)} />, 'actions'];
+  const empty = <Empty title="No stored schedules">Define one with post.schedules.define().</Empty>;
+  return (
+    <>
+      <p class="title">Stored schedules</p>
+      <form class="filters" onSubmit={submitTo('schedules')}>
+        <TextField label="Tenant" name="tenant" params={params} />
+        <button type="submit">Filter</button>
+      </form>
+      <Panel title="By name">
+        <Loaded from={useAnswer('schedules', { tenant: params.tenant, after: params.after, limit: PAGE })}>
+          {({ items, next }) => (
+            <>
+              <Table<Schedule>
+                rows={items}
+                identify={({ name }) => name}
+                columns={[...COLUMNS, removal]}
+                empty={empty}
+              />
+              <Pages next={next} />
+            </>
+          )}
+        </Loaded>
+      </Panel>
+    </>
+  );
+}
