@@ -63,7 +63,7 @@ function NoMatch({ filter, hasMore }: { filter: Params; hasMore: boolean }): JSX
   return (
     <Empty title={key ? 'No delivery matches with that key' : 'Nothing matches'}>
       Key, tenant, topic and queue must match exactly, and ended deliveries are kept only for a time.{' '}
-      {key && <a href={link('search', { ...rest, contains: key })}>Look for it in the data.</a>}
+      {key && <a href={link('search', { ...rest, data: key })}>Look for it in the data.</a>}
     </Empty>
   );
 }
@@ -92,7 +92,13 @@ function Matches({ filter, params }: ViewProps & { filter: Params }): JSX.Elemen
 }
 
 export function Search({ params }: ViewProps): JSX.Element {
-  const filter = pick({ ...params, key: params.q }, [...OF_MESSAGES, 'queue', 'error', 'errorGroup']);
+  // A field named "contains" would hide its form's method of that name.
+  const filter = pick({ ...params, key: params.q, contains: params.data }, [
+    ...OF_MESSAGES,
+    'queue',
+    'error',
+    'errorGroup',
+  ]);
   const mayBeId = !params.after && /^\d+(-\d+)?$/.test(params.q ?? '');
   const isOfMessages = !params.state && Object.keys(filter).every((name) => OF_MESSAGES.includes(name));
   const mayBeUnrouted = !useLimited() && !params.after && isOfMessages && (filter.key ?? filter.contains);
@@ -100,7 +106,7 @@ export function Search({ params }: ViewProps): JSX.Element {
     <>
       <form class="filters" onSubmit={submitTo('search')}>
         <TextField label="Key or id" name="q" params={params} example="order-1042" />
-        <TextField label="Data holds" name="contains" params={params} example="ann@example.com" />
+        <TextField label="Data holds" name="data" params={params} example="ann@example.com" />
         <TextField label="Tenant" name="tenant" params={params} />
         <TextField label="Topic" name="topic" params={params} />
         <QueueField params={params} />

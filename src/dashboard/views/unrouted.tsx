@@ -24,7 +24,10 @@ export function UnroutedMatches({ filter }: { filter: Params }): JSX.Element | n
   const { items = [], next } = useSearch('messages', { ...filter, ...UNROUTED }).value ?? {};
   if (items.length === 0) return null;
   return (
-    <Panel title="Messages that no queue took" aside={next && <a href={link('unrouted', filter)}>See more</a>}>
+    <Panel
+      title="Messages that no queue took"
+      aside={next && <a href={link('unrouted', { ...filter, contains: null, data: filter.contains })}>See more</a>}
+    >
       <Table rows={items} identify={({ id }) => id} columns={COLUMNS} />
     </Panel>
   );
@@ -33,7 +36,7 @@ export function UnroutedMatches({ filter }: { filter: Params }): JSX.Element | n
 /** The kept messages that no queue took. */
 export function Unrouted({ params }: ViewProps): JSX.Element {
   const found = useSearch('messages', {
-    ...pick(params, ['key', 'contains', 'tenant', 'topic', 'after']),
+    ...pick({ ...params, contains: params.data }, ['key', 'contains', 'tenant', 'topic', 'after']),
     ...UNROUTED,
   });
   return (
@@ -41,7 +44,7 @@ export function Unrouted({ params }: ViewProps): JSX.Element {
       <p class="title">Unrouted messages</p>
       <form class="filters" onSubmit={submitTo('unrouted')}>
         <TextField label="Key" name="key" params={params} />
-        <TextField label="Data holds" name="contains" params={params} />
+        <TextField label="Data holds" name="data" params={params} />
         <TextField label="Tenant" name="tenant" params={params} />
         <TextField label="Topic" name="topic" params={params} />
         <button type="submit">Filter</button>
