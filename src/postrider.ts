@@ -242,7 +242,6 @@ export class Postrider<T extends Topics = Topics, Q extends QueueSet = QueueSet>
     } finally {
       this.#workers.delete(worker);
     }
-    await this.#engine.tally.flush();
     return worker.delivered;
   }
 

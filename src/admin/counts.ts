@@ -1,7 +1,8 @@
 import type { QueueCounts } from '../store/reports.js';
 import type { AdminStore } from '../store/store.js';
 
-const LEAST_CAP = 1000;
+const FIRST_CAP = 1000;
+const LEAST_CAP = 100;
 const ROWS_IN_ALL = 250_000;
 
 /** How far each of this many counts may go, so that together they stay quick. */
@@ -14,11 +15,12 @@ export async function countDeliveries(
   admin: AdminStore,
   queues: number[],
 ): Promise<Map<number, QueueCounts & { cap: number }>> {
+  const firstCap = Math.min(FIRST_CAP, capFor(queues.length));
   const large = ({ waiting, delivered, dead, expired, cancelled }: QueueCounts): number =>
-    [waiting, delivered, dead, expired, cancelled].filter((count) => count >= LEAST_CAP).length;
-  const first = await admin.queueCounts(queues, LEAST_CAP);
-  const cap = capFor(first.reduce((sum, one) => sum + large(one), 0));
-  const again = cap > LEAST_CAP ? first.filter(large).map(({ queue }) => queue) : [];
+    [waiting, delivered, dead, expired, cancelled].filter((count) => count >= firstCap).length;
+  const first = await admin.queueCounts(queues, firstCap);
+  const cap = Math.max(firstCap, capFor(first.reduce((sum, one) => sum + large(one), 0)));
+  const again = cap > firstCap ? first.filter(large).map(({ queue }) => queue) : [];
   const second = again.length > 0 ? await admin.queueCounts(again, cap) : [];
   return new Map([...first, ...second].map((one) => [one.queue, { ...one, cap }]));
 }

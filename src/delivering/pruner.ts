@@ -27,6 +27,8 @@ export class Pruner {
       .all()
       .reduce((least, { rules, stored }) => Math.min(least, rules.keep ?? stored.defaultKeep ?? keep), keep);
     this.#dueAt = clock.elapsed() + Math.min(LONGEST_INTERVAL, Math.max(shortest / 2, SHORTEST_INTERVAL));
+    // The tally's own timer runs on real time, so this is what stores it as a test clock advances.
+    await this.#engine.tally.flush();
     // Messages are counted first, since those that are pruned could not be.
     await countPublished(this.#engine, stopped);
     // Resting for half as long as each batch took leaves the database to deliveries.

@@ -28,7 +28,7 @@ export function startsAtMessages(source: Source, filter: Filter): boolean {
 export function matching(source: Source, filter: Filter): string {
   const [index, condition = 'true'] = indexFor(source, filter) ?? [];
   // Listed deliveries are looked up by the primary key, whatever else the filter names.
-  const other = filter.messages === undefined ? '' : 'not indexed';
+  const other = filter.messages === undefined ? '' : `indexed by sqlite_autoindex_$${source}_1`;
   const deliveries = `$${source} d ${index ? `indexed by ${index}` : other}`;
   const where = `${condition} and ${conditions(source, filter, SQLITE)}`;
   if (!readsMessage(source, filter)) return `${deliveries} where ${where}`;

@@ -38,7 +38,7 @@ export function backlogs(db: Session, limit: number): Backlog[] {
 }
 
 export function tenantBacklogs(db: Session, tenant: string): TenantBacklog[] {
-  return db.rows(tenantBacklogsSql('$deliveries not indexed', '@tenant', '@now'), { tenant, now: db.now() });
+  return db.rows(tenantBacklogsSql('$deliveries', '@tenant', '@now'), { tenant, now: db.now() });
 }
 
 export function upcoming(db: Session, step: number, span: number): Upcoming[] {

@@ -187,6 +187,7 @@ export class Outages {
     if (!lane.backoff) {
       lane.backoff = new Backoff(this.#clock, () => this.#listener.changed(tenant));
       this.#heldLanes++;
+      this.#listener.reportable();
       this.#log.write(
         'warn',
         { queue, tenant: tenant || undefined, error },

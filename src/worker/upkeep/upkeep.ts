@@ -108,7 +108,7 @@ export class Upkeep {
   }
 
   async signOff(): Promise<void> {
-    await this.#jobs.report.running;
+    await Promise.all([this.#jobs.report.running, this.#parts.engine.tally.flush()]);
     if (this.#parts.reports) await this.#parts.engine.store.work.report(this.#identity.id, null, []).catch(() => {});
   }
 
