@@ -93,7 +93,7 @@ eachStore('destinations behind a queue', (store) => {
     await clock.advance('5m');
 
     const [atOnce, atLast] = (await items(post)).map(({ history }) => history);
-    const some = { at: expect.any(Date), duration: expect.any(Number) };
+    const some = { at: expect.any(Date), attempt: expect.any(Number), duration: expect.any(Number) };
     const reply = 'Thanks for [secret]';
     expect(atOnce).toEqual([{ ...some, outcome: 'delivered', status: 200, reply, note: `HTTP 200: ${reply}` }]);
     expect(atLast).toEqual([
