@@ -96,11 +96,17 @@ alter table ${s}.ended_deliveries
   add column superseded boolean not null default false,
   -- For a dead delivery, its last error with the ids and numbers taken out.
   add column error_group text collate "C";
-update ${s}.ended_deliveries d set tenant = m.tenant, key = m.key, superseded = exists (
-    select from ${s}.messages later where later.key = m.key and later.tenant = m.tenant and later.id > m.id
-      and (later.replaces and later.topic = m.topic or later.topic ~ q.cancel_on_regex))
-from ${s}.messages m, ${s}.queues q
-where d.state = 'dead' and m.id = d.message_id and m.key is not null and q.id = d.queue_id;
+-- The last message that supersedes is found once for each key, since a key may have thousands of dead deliveries.
+with dead as materialized (
+  select d.queue_id, d.message_id, m.tenant, m.key, m.topic
+  from ${s}.ended_deliveries d join ${s}.messages m on m.id = d.message_id where d.state = 'dead' and m.key is not null
+), superseding as materialized (
+  select k.*, (select max(later.id) from ${s}.messages later where later.key = k.key and later.tenant = k.tenant
+    and (later.replaces and later.topic = k.topic or later.topic ~ q.cancel_on_regex)) as last_id
+  from (select distinct queue_id, tenant, key, topic from dead) k join ${s}.queues q on q.id = k.queue_id
+)
+update ${s}.ended_deliveries d set tenant = dead.tenant, key = dead.key, superseded = coalesce(dead.message_id < last_id, false)
+from dead join superseding using (queue_id, tenant, key, topic) where d.message_id = dead.message_id and d.queue_id = dead.queue_id;
 create index ended_supersedable on ${s}.ended_deliveries (key, tenant) where state = 'dead' and key is not null and not superseded;
 create index ended_by_error on ${s}.ended_deliveries (queue_id, error_group) where state = 'dead';
 drop index ${s}.ended_prunable;

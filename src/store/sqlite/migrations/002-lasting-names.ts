@@ -78,13 +78,19 @@ ${renameColumns(`${p}ended_deliveries`, { ...DELIVERY, trail: 'attempt_log' })}
 drop index ${p}ended_prunable;
 drop index ${p}ended_by_queue;
 ${addColumns(`${p}ended_deliveries`, 'tenant text', 'key text', 'superseded integer not null default 0', 'error_group text', 'duration_ms integer')}
-update ${p}ended_deliveries as d set tenant = m.tenant, key = m.key, superseded = exists (
-    select 1 from ${p}messages later indexed by ${p}messages_by_key
-    where later.key = m.key and later.id > m.id and later.tenant = m.tenant and (later.replaces and later.topic = m.topic
+-- The last message that supersedes is found once for each key, since a key may have thousands of dead deliveries.
+with dead as materialized (
+  select d.queue_id, d.message_id, m.tenant, m.key, m.topic
+  from ${p}ended_deliveries d join ${p}messages m on m.id = d.message_id where d.state = 'dead' and m.key is not null
+), superseding as materialized (
+  select k.*, (select max(later.id) from ${p}messages later indexed by ${p}messages_by_key
+    where later.key = k.key and later.tenant = k.tenant and (later.replaces and later.topic = k.topic
       or exists (select 1 from ${CANCEL_ON} where ${matches('value')})
-        and not exists (select 1 from ${CANCEL_ON} where value glob '!*' and ${matches('substr(value, 2)')})))
-from ${p}messages m, ${p}queues q
-where d.state = 'dead' and m.id = d.message_id and m.key is not null and q.id = d.queue_id;
+        and not exists (select 1 from ${CANCEL_ON} where value glob '!*' and ${matches('substr(value, 2)')}))) as last_id
+  from (select distinct queue_id, tenant, key, topic from dead) k join ${p}queues q on q.id = k.queue_id
+)
+update ${p}ended_deliveries as d set tenant = dead.tenant, key = dead.key, superseded = coalesce(dead.message_id < last_id, 0)
+from dead join superseding using (queue_id, tenant, key, topic) where d.message_id = dead.message_id and d.queue_id = dead.queue_id;
 create index ${p}ended_by_queue on ${p}ended_deliveries (queue_id, state, ended_at);
 create index ${p}ended_by_error on ${p}ended_deliveries (queue_id, error_group) where state = 'dead';
 create index ${p}ended_supersedable on ${p}ended_deliveries (key, tenant) where state = 'dead' and key is not null and not superseded;
