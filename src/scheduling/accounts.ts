@@ -51,11 +51,16 @@ export class Account {
     return this.#active;
   }
 
-  /** With a `headStart` it goes before those that have a backlog, unless it has had more than its share already. */
-  activate(headStart: boolean): void {
+  /**
+   * With a `headStart` it goes before those that have a backlog, unless it has had more than its share already. It
+   * starts no later than `next`, a quick account that waits: those save up credit while slow ones hold the slots.
+   */
+  activate(headStart: boolean, next: Account | undefined): void {
     const ledger = this.#ledger;
     this.#active = true;
-    this.#used = Math.max(this.#used, ledger.virtualTime - (headStart ? 2 * ledger.typicalCost : 0));
+    const start = ledger.virtualTime - (headStart ? 2 * ledger.typicalCost : 0);
+    const outranked = next !== undefined && next.#used < start && this.#used <= ledger.virtualTime;
+    this.#used = outranked ? next.#used : Math.max(this.#used, start);
     this.turn = ledger.turns++;
     ledger.count++;
     ledger.totalWeight += this.#weight;

@@ -63,8 +63,10 @@ export class Reserve {
   }
 
   /** A lane may take a fair slot only while more than this many are free. */
-  mustLeave(standing: Standing, queueIsCalm: boolean): number {
+  mustLeave(standing: Standing, queue: { slowLanes: number; quickLanes: number }): number {
     if (standing === 'bursting') return this.#fair - 1;
-    return Math.floor(LEAVE_FREE[standing][queueIsCalm ? 0 : 1] * this.#scale);
+    // The last slot is for a queue that runs nothing quick, which lanes that hang may have put far over its share.
+    if (standing === 'quick-and-idle' && queue.quickLanes > 0) return Math.floor(this.#scale);
+    return Math.floor(LEAVE_FREE[standing][queue.slowLanes === 0 ? 0 : 1] * this.#scale);
   }
 }

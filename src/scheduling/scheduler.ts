@@ -131,8 +131,10 @@ export class Scheduler<T> {
   }
 
   #activate(lane: LaneShare<T>, backlog: boolean, now: number): void {
-    if (!lane.queue.account.active) lane.queue.account.activate(!backlog);
-    lane.account.activate(!backlog);
+    const { queue } = lane;
+    // Whoever may have one of the last two slots is taken to be quick.
+    if (!queue.account.active) queue.account.activate(!backlog, this.#waiting.first(2)?.queue.account);
+    lane.account.activate(!backlog, queue.lineOf('quick-and-idle')?.lanes.first?.account);
     if (lane.lastDuration !== undefined) return;
     const newcomers = this.#newcomers;
     newcomers.count = now - newcomers.lastAt > CROWD.gap ? 1 : newcomers.count + 1;
@@ -149,8 +151,11 @@ export class Scheduler<T> {
   #update(lane: LaneShare<T>): void {
     const { account, queue } = lane;
     const { ledger } = queue;
-    const slow = account.held > 0 && !((lane.duration ?? QUICK) < QUICK);
+    const quick = account.held > 0 && (lane.duration ?? QUICK) < QUICK;
+    const slow = account.held > 0 && !quick;
+    queue.quickLanes += Number(quick) - Number(lane.quick);
     queue.slowLanes += Number(slow) - Number(lane.slow);
+    lane.quick = quick;
     lane.slow = slow;
     if (account.active && lane.demand === 'none' && account.held === 0) {
       account.deactivate();

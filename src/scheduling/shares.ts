@@ -30,12 +30,18 @@ export class QueueShare<T> {
   readonly lines: Line<T>[] = [];
   /** The most slots that it may hold at present. */
   limit = Number.POSITIVE_INFINITY;
-  /** How many of its lanes hold slots without being known to be quick. */
+  /** Of its lanes that hold slots, how many are known to be quick, and how many are not. */
+  quickLanes = 0;
   slowLanes = 0;
 
   constructor(id: string, ledger: Ledger) {
     this.id = id;
     this.account = new Account(ledger);
+  }
+
+  lineOf(standing: Standing): Line<T> | undefined {
+    for (const line of this.lines) if (line.standing === standing) return line;
+    return undefined;
   }
 
   /** How many of its lanes are waiting for a slot. */
@@ -59,7 +65,8 @@ export class LaneShare<T> {
   /** For how long the oldest of its attempts had run at the last tick. */
   oldestAge = 0;
   inCrowd = false;
-  /** It is counted in its queue's `slowLanes`. */
+  /** Whether it is counted in its queue's `quickLanes`, and in its `slowLanes`. */
+  quick = false;
   slow = false;
   line: Line<T> | undefined;
   heapIndex = 0;

@@ -54,7 +54,7 @@ export class WaitingList<T> {
       }
       copy(line.queuePlace, queue.account);
       copy(line.lanePlace, first.account);
-      this.#move(line, this.#level(this.#reserve.mustLeave(line.standing, queue.slowLanes === 0)));
+      this.#move(line, this.#level(this.#reserve.mustLeave(line.standing, queue)));
     }
   }
 
@@ -69,7 +69,8 @@ export class WaitingList<T> {
 
   #lineOf({ queue, account, duration, inCrowd }: LaneShare<T>): Line<T> {
     const standing = this.#reserve.standingOf(account.held, duration, inCrowd);
-    for (const line of queue.lines) if (line.standing === standing) return line;
+    const known = queue.lineOf(standing);
+    if (known) return known;
     const line = new Line(queue, standing);
     queue.lines.push(line);
     return line;
