@@ -25,7 +25,6 @@ export type { Load, TenantLoad } from './admin/tenant-load.js';
 export type { TenantItem, TenantPage, TenantScope, TenantSettings, Tenants, TenantUpdate } from './admin/tenants.js';
 export type { Waiting } from './admin/wait-reasons.js';
 export type { BatchHandler, Delivery, Handler, Json, Middleware } from './api/delivery.js';
-export type { DataOf, DeliveryOf, Handlers, QueueSet, TopicOf, Topics } from './api/topics.js';
 export type * from './api/transaction.js';
 export { GiveUp, Outage, RetryAfter, Snooze, Throttled } from './api/verdicts.js';
 export type { PoolUse } from './api/worker-report.js';
@@ -61,6 +60,7 @@ export type {
 } from './queues/options.js';
 export type { Database, PgPool } from './store/open.js';
 export type { Cancelled, Skipped, State } from './store/reports.js';
+export type { DataOf, DeliveryOf, Handlers, QueueSet, TopicOf, Topics } from './topics.js';
 export { type BatchOptions, batch } from './worker/batch.js';
 export type { TaskContext, TaskOptions } from './worker/running/task.js';
 export type { Health, HealthOptions } from './worker/upkeep/health.js';

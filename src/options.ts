@@ -1,12 +1,12 @@
 import { z } from 'zod';
 import { check, duration, identifier, options, positiveDuration } from './api/check.js';
-import type { Exact, QueueSet, TopicOf, Topics } from './api/topics.js';
 import type { Clock } from './clock.js';
 import type { Logger } from './log.js';
 import type { Duration } from './policy/duration.js';
 import type { ScheduleOptions } from './publishing/timetable.js';
 import { MAKE_A_KEY } from './secrets.js';
 import type { Database } from './store/open.js';
+import type { Exact, QueueSet, TopicOf, Topics } from './topics.js';
 
 /** The options of `Postrider.open`. */
 export interface OpenOptions<T extends Topics = Topics, Q extends QueueSet = QueueSet> {

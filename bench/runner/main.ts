@@ -2,8 +2,8 @@ import { parseArgs } from 'node:util';
 import { cases, groups } from '../src/cases/index.js';
 import { type ContenderName, contenders } from '../src/contenders/index.js';
 import { build, describeEnvironment } from './environment.js';
-import { type Entry, measure } from './measure.js';
-import { type Comparison, details, figure, verdicts } from './report.js';
+import { measure } from './measure.js';
+import { type Comparison, details, type Entry, figure, verdicts } from './report.js';
 
 const USAGE = `Usage: npm run bench -- [case or group ...] [options]
 

@@ -1,18 +1,10 @@
 import { execFileSync } from 'node:child_process';
 import { cases } from '../src/cases/index.js';
-import { type ContenderName, contenders } from '../src/contenders/index.js';
+import { contenders } from '../src/contenders/index.js';
 import { type PhaseResult, runPhase } from '../src/phase.js';
 import { printHotFunctions, printHotStatements } from './profile.js';
+import type { Entry } from './report.js';
 import { startStore } from './stores.js';
-
-/** One row of a case's table. */
-export interface Entry {
-  label: string;
-  caseName: string;
-  contender: ContenderName;
-  results: PhaseResult[];
-  failures: number;
-}
 
 export interface MeasureOptions {
   scale: number;

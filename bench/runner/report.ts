@@ -1,7 +1,17 @@
 import type { Target } from '../src/cases/case.js';
 import { cases } from '../src/cases/index.js';
+import type { ContenderName } from '../src/contenders/index.js';
 import { percentile } from '../src/load.js';
-import type { Entry } from './measure.js';
+import type { PhaseResult } from '../src/phase.js';
+
+/** One row of a case's table. */
+export interface Entry {
+  label: string;
+  caseName: string;
+  contender: ContenderName;
+  results: PhaseResult[];
+  failures: number;
+}
 
 /** A case's entries. Postrider's comes first, if it ran. */
 export interface Comparison {

@@ -1,6 +1,5 @@
 import { z } from 'zod';
 import { check, identifier, options } from '../api/check.js';
-import type { DataOf, TopicOf, Topics } from '../api/topics.js';
 import type { InTransaction, Transaction } from '../api/transaction.js';
 import { APPLICATION } from '../audit-trail.js';
 import type { Engine } from '../engine.js';
@@ -11,6 +10,7 @@ import type { Publisher } from '../publishing/publisher.js';
 import { standingOf } from '../publishing/slots.js';
 import { readingCron } from '../publishing/timetable.js';
 import type { ScheduleQuery, StoredSchedule } from '../store/schedules.js';
+import type { DataOf, TopicOf, Topics } from '../topics.js';
 import { checkTx, within, writesOf } from '../transactions.js';
 import { refuseUndefined } from './filter.js';
 

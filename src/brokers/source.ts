@@ -1,5 +1,5 @@
-import type { QueueSet, Topics } from '../api/topics.js';
 import type { Postrider } from '../postrider.js';
+import type { QueueSet, Topics } from '../topics.js';
 import { Consumer, type Settings, type Subscribe } from './consumer.js';
 import { MessageWriter, UNREADABLE } from './writer.js';
 

@@ -1,10 +1,10 @@
 import { unknownName } from '../api/check.js';
-import { realClock } from '../clock.js';
-import type { Engine } from '../engine.js';
+import { type Clock, realClock } from '../clock.js';
 import { PostriderError, show } from '../errors.js';
 import { type Duration, waitOf } from '../policy/duration.js';
 import { checkName, checkQueueName, checkTopic, type Identifier } from '../policy/names.js';
 import { type Instant, plausibleEpochOf } from '../policy/time.js';
+import type { Vault } from '../secrets.js';
 import { DIRECT_HEADER } from '../store/records.js';
 import { encode, LARGEST_MESSAGE, pathText, tooLarge } from './json.js';
 
@@ -93,8 +93,10 @@ function checkStrings(pairs: unknown, option: string): Record<string, string> {
 }
 
 /** What drafting needs of the engine. */
-type DraftContext = Pick<Engine, 'idempotencyWindow' | 'clock'> & {
-  vault: Pick<Engine['vault'], 'seal' | 'requireKey'>;
+type DraftContext = {
+  idempotencyWindow: number;
+  clock: Clock;
+  vault: Pick<Vault, 'seal' | 'requireKey'>;
 };
 
 /** For a draft that has no time, secret or idempotency key. */

@@ -1,8 +1,8 @@
 import type { Consumer, ConsumerConfig, JetStreamClient, JsMsg } from '@nats-io/jetstream';
 import { z } from 'zod';
 import { check, options } from '../../api/check.js';
-import type { QueueSet, Topics } from '../../api/topics.js';
 import type { Postrider } from '../../postrider.js';
+import type { QueueSet, Topics } from '../../topics.js';
 import { addressOf, brokerName } from '../addresses.js';
 import { waitBriefly } from '../closing.js';
 import { COMMIT_SIZE, type Subscription } from '../consumer.js';

@@ -1,5 +1,6 @@
 import type { StandardSchemaV1 } from '@standard-schema/spec';
-import type { JsonText } from '../publishing/json.js';
+import type { BatchHandler, Delivery, Handler } from './api/delivery.js';
+import type { JsonText } from './publishing/json.js';
 import type {
   DebounceOptions,
   DigestOptions,
@@ -7,8 +8,7 @@ import type {
   PerWorkerOptions,
   QueueOptions,
   RetryOptions,
-} from '../queues/options.js';
-import type { BatchHandler, Delivery, Handler } from './delivery.js';
+} from './queues/options.js';
 
 /** Topics or patterns, each with the Standard Schema of its data. */
 export type Topics = Record<string, StandardSchemaV1>;
