@@ -23,21 +23,45 @@ function spellings(secret: string): string[] {
   ];
 }
 
+type Secret = Readonly<Record<string, string>>;
+/** Gives the length of the spelling of a secret that starts at a place in a text, if one does. */
+type Finder = (text: string, at: number) => number | undefined;
+
+/** Each note and error of a batch is scrubbed of the whole batch's secrets, so those are indexed only once. */
+const finders = new WeakMap<Secret, Finder>();
+
+function finderOf(secret: Secret): Finder {
+  const known = finders.get(secret);
+  if (known) return known;
+  const forms = new Set(Object.values(secret).flatMap((value) => (value === '' ? [] : spellings(value))));
+  const lengthsByInitial = new Map<string, number[]>();
+  // Longest first, so that a secret inside another does not break the other's match.
+  for (const form of [...forms].sort((a, b) => b.length - a.length)) {
+    const lengths = lengthsByInitial.get(form[0]!) ?? [];
+    if (lengths.at(-1) !== form.length) lengths.push(form.length);
+    lengthsByInitial.set(form[0]!, lengths);
+  }
+  const finder: Finder = (text, at) =>
+    lengthsByInitial
+      .get(text[at]!)
+      ?.find((length) => at + length <= text.length && forms.has(text.slice(at, at + length)));
+  finders.set(secret, finder);
+  return finder;
+}
+
 function storable(text: string): string {
   return text.replaceAll('\0', '\ufffd').toWellFormed();
 }
 
 /** Text fit to store and log: secrets removed, and only then cut to `longest` well-formed characters. */
-export function presentable(text: string, secret?: Readonly<Record<string, string>>, longest = LONGEST_TEXT): string {
+export function presentable(text: string, secret?: Secret, longest = LONGEST_TEXT): string {
   if (!secret && text.length < longest) return storable(text);
-  const forms = Object.values(secret ?? {}).flatMap((value) => (value === '' ? [] : spellings(value)));
-  // Longest first, so that a secret inside another does not break the other's match.
-  forms.sort((a, b) => b.length - a.length);
+  const find = secret && finderOf(secret);
   let clean = '';
   for (let at = 0; at < text.length && clean.length < longest; ) {
-    const found = forms.find((form) => text.startsWith(form, at));
+    const found = find?.(text, at);
     clean += found ? '[secret]' : text[at];
-    at += found?.length ?? 1;
+    at += found ?? 1;
   }
   const cut = clean.length < longest ? clean : clean.slice(0, longest).replace(/[\ud800-\udbff]$/, '');
   return storable(cut);

@@ -1,6 +1,6 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { inspect } from 'node:util';
-import { GiveUp } from 'postrider';
+import { batch, GiveUp } from 'postrider';
 import { expect, test } from 'vitest';
 import { caller, everyRow } from '../support/caller.js';
 import { items, open, openAtRest } from '../support/post.js';
@@ -30,6 +30,23 @@ eachStore('secrets', (store) => {
     await post.runDue({ sms: look });
     expect(seen).toEqual({ mail: secret, sms: secret, audit: undefined, late: undefined });
     expect(await states(post)).not.toContain('waiting');
+    expect(await everyRow(store, database)).not.toContain(CANARY);
+  });
+
+  test.each(['batch', 'digest'])('a note is scrubbed of every secret in its %s', async (kind) => {
+    const digest = kind === 'digest' ? { wait: '1m' } : undefined;
+    const { post, database, clock } = await openAtRest(store, {
+      queues: { mail: { subscribe: 'reset', secrets: true, digest } },
+    });
+    const secrets = [{ code: `${CANARY}-1` }, { code: `${CANARY}-2` }, undefined];
+    await post.publishMany(secrets.map((secret) => ({ topic: 'reset', data: 1, key: 'k', secret })));
+    const noteAll = (members) => {
+      const text = members.map(({ secret }) => secret?.code ?? 'none').join();
+      for (const member of members) member.note(text, { reply: text });
+    };
+    await clock.advance('1m');
+    await post.runDue({ mail: digest ? (latest) => noteAll(latest.digest) : batch({ size: 3 }, noteAll) });
+    expect((await items(post)).map(({ history }) => history[0].note)).toEqual(Array(3).fill('[secret],[secret],none'));
     expect(await everyRow(store, database)).not.toContain(CANARY);
   });
 

@@ -110,9 +110,10 @@ export class Attempt {
       }
     }
     const members = this.members.filter(({ state }) => state === 'running');
-    // An error may quote the secret of any member, and is stored with them all.
+    // An error or a note may quote the secret of any member.
     const secrets = members.flatMap(({ delivery }) => Object.values(delivery.secret ?? {}));
     const secret = secrets.length > 0 ? Object.fromEntries(secrets.entries()) : undefined;
+    for (const member of members) member.secretsInCall = secret;
     try {
       const results = members.length > 0 ? await this.#call(handler, members) : [];
       members.forEach((member, n) => {

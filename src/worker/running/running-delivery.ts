@@ -28,6 +28,8 @@ export class RunningDelivery {
   state: State = 'running';
   /** If its handler stands for a whole digest: every member, itself included. */
   digest: RunningDelivery[] | undefined;
+  /** The secrets of every delivery that its handler was given, any of which a note may quote. */
+  secretsInCall: Delivery['secret'];
   readonly #engine: Pick<Engine, 'store' | 'time'>;
   readonly #queue: Queue;
   /** For how many milliseconds its handler ran, once that has ended. */
@@ -44,6 +46,7 @@ export class RunningDelivery {
     this.#queue = queue;
     this.claimed = claimed;
     this.delivery = new HandlerDelivery(this, queue.name, contents);
+    this.secretsInCall = contents.secret;
   }
 
   /** The handler has called `complete`, so the store knows better than the worker how the attempt went. */
@@ -67,7 +70,7 @@ export class RunningDelivery {
   }
 
   note(text: string, response?: AttemptResponse): void {
-    const { secret } = this.delivery;
+    const secret = this.secretsInCall;
     if (response) this.#response = storableResponse(response, secret);
     if (response && text === '') return;
     const line = presentable(String(text), secret);
