@@ -275,8 +275,8 @@ export class Postrider<T extends Topics = Topics, Q extends QueueSet = QueueSet>
     // Handlers may publish until they have finished.
     await stopped;
     this.#closed.abort();
-    const patience = new AbortController();
-    const timeUp = sleep(Math.max(deadline - performance.now(), LAST_PUBLISHES), undefined, patience);
+    const timer = new AbortController();
+    const timeUp = sleep(Math.max(deadline - performance.now(), LAST_PUBLISHES), undefined, timer);
     await Promise.race([
       Promise.all([
         ...ticks,
@@ -286,7 +286,7 @@ export class Postrider<T extends Topics = Topics, Q extends QueueSet = QueueSet>
       ]),
       timeUp,
     ]);
-    patience.abort();
+    timer.abort();
     await this.#engine.store.close();
     this.#engine.log.flush();
   }

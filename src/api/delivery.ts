@@ -31,7 +31,7 @@ export interface Delivery<Data = unknown, Topic extends string = string> {
   readonly publishedAt: Date;
   /** The queue's `settings` option, as it stands now. It is not enumerable. */
   readonly settings: Readonly<Record<string, Json | undefined>> | undefined;
-  /** Aborts at a time-out, a cancellation, a lost lease, or the end of `stop`'s patience. */
+  /** Aborts at a time-out, a cancellation, a lost lease, or when `stop` times out. */
   readonly signal: AbortSignal;
   /** Adds a line to this attempt's entry in the history. `response` adds its fields, and the line may then be empty. */
   readonly note: (text: string, response?: AttemptResponse) => void;

@@ -7,7 +7,7 @@ const DEFAULT_KEEP = 7 * DAY;
 const LONGEST_INTERVAL = 30_000;
 const SHORTEST_INTERVAL = 1000;
 
-/** Deletes old history. Every worker and every process with pull consumers has one, so that none has to lead. */
+/** Deletes old history. Every worker and every process with pull consumers has one, so no leader is elected. */
 export class Pruner {
   readonly #engine: Engine;
   #dueAt = Number.NEGATIVE_INFINITY;

@@ -1,5 +1,5 @@
-/** One use of a pool. */
-interface Loan<Pool> {
+/** A pool, and how many calls are using it. */
+interface SharedPool<Pool> {
   readonly pool: Pool;
   users: number;
 }
@@ -8,7 +8,7 @@ interface Loan<Pool> {
 export class Connections<Pool> {
   readonly #open: () => Pool;
   readonly #shut: (pool: Pool) => unknown;
-  #current: Loan<Pool> | undefined;
+  #current: SharedPool<Pool> | undefined;
 
   constructor(open: () => Pool, shut: (pool: Pool) => unknown) {
     this.#open = open;
@@ -17,23 +17,23 @@ export class Connections<Pool> {
 
   /** Runs `work` with the pool. */
   async use<Result>(work: (pool: Pool) => Promise<Result>): Promise<Result> {
-    const loan = this.borrow();
+    const shared = this.acquire();
     try {
-      return await work(loan.pool);
+      return await work(shared.pool);
     } finally {
-      this.giveBack(loan);
+      this.release(shared);
     }
   }
 
-  /** The pool stays open until it is given back. */
-  borrow(): Loan<Pool> {
+  /** The pool stays open until it is released. */
+  acquire(): SharedPool<Pool> {
     this.#current ??= { pool: this.#open(), users: 0 };
     this.#current.users++;
     return this.#current;
   }
 
-  giveBack(loan: Loan<Pool>): void {
-    if (--loan.users === 0 && loan !== this.#current) this.#shut(loan.pool);
+  release(shared: SharedPool<Pool>): void {
+    if (--shared.users === 0 && shared !== this.#current) this.#shut(shared.pool);
   }
 
   /** Closes the pool: now, or when another worker that shares the handler has finished what it began. */

@@ -2,7 +2,7 @@ import { hash } from 'node:crypto';
 import { DAY } from '../policy/duration.js';
 import type { Sum } from '../store/history.js';
 
-/** How figures are laid out as sums in the store. Every process adds to the same rows, so none has to lead. */
+/** How figures are laid out as sums in the store. Every process adds to the same rows, so no leader is elected. */
 
 export const MINUTE = 60_000;
 export const EVERY_QUEUE = 0;

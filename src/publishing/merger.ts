@@ -53,7 +53,7 @@ export class Merger {
   }
 
   /** Writes a long batch in parts, if the database has nothing else of ours to do. Otherwise it gives nothing. */
-  lead(batch: Batch): Promise<Published[]> | undefined {
+  addInParts(batch: Batch): Promise<Published[]> | undefined {
     const early = this.#waiting.length + this.#inFlight === 0 ? writeInParts(this.#engine, batch) : undefined;
     if (!early) return undefined;
     // Calls that would have been merged behind it must not overtake it.

@@ -62,8 +62,9 @@ export class Publisher {
         );
       }
       // A span would have to go into every message's headers first.
-      const leading = tx === undefined && !this.#engine.telemetry.tracing() ? this.#merger.lead(batch) : undefined;
-      return leading ?? andThen(batch.all(), (drafts) => this.store(drafts, tx));
+      const inParts =
+        tx === undefined && !this.#engine.telemetry.tracing() ? this.#merger.addInParts(batch) : undefined;
+      return inParts ?? andThen(batch.all(), (drafts) => this.store(drafts, tx));
     });
   }
 

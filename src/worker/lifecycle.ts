@@ -32,7 +32,7 @@ export class Lifecycle implements Follower {
   #progressAt = 0;
   #stopping = false;
   #stopped: Promise<void> | undefined;
-  /** When `stop` loses patience with handlers, and when it must resolve. */
+  /** When `stop` aborts the handlers, and when it must resolve. */
   #abortAt = Number.POSITIVE_INFINITY;
   #endAt = Number.POSITIVE_INFINITY;
 

@@ -89,12 +89,12 @@ export class Sender {
     const request = { origin: target.origin, path: target.path, method: 'POST', headers, body };
     await undefined;
     const started = performance.now();
-    const loan = this.#connections.borrow();
+    const shared = this.#connections.acquire();
     // `dispatch` throws nothing: it tells the exchange.
     const reply = await new Promise<Reply | NoReply>((resolve) =>
-      loan.pool.dispatch(request, new Exchange(this.#timeout, delivery, resolve)),
+      shared.pool.dispatch(request, new Exchange(this.#timeout, delivery, resolve)),
     );
-    this.#connections.giveBack(loan);
+    this.#connections.release(shared);
     const duration = performance.now() - started;
     if ('error' in reply) {
       delivery.note('', { duration });

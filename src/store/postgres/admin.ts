@@ -6,11 +6,11 @@ import { DISCARDED_AT, SECRETS_SAMPLED } from '../reports.js';
 import { READY, TIMER } from '../stages.js';
 import type { AdminStore } from '../store.js';
 import { BULK, type Connections, READ, WRITE } from './connections.js';
+import type { StoreContext } from './context.js';
 import { asJson, INPUT, matching } from './filter.js';
 import { withIntervention } from './functions/interventions.js';
 import { NOW } from './functions/plans.js';
 import { countSql, listSql, messagesSql } from './list.js';
-import type { Site } from './site.js';
 import { statistics } from './statistics.js';
 
 /** The columns that a `QueueWrite` sets, each with its field and type. */
@@ -41,17 +41,17 @@ const STEP = `input->'cause' || jsonb_build_object('at', ${NOW})`;
 
 export class PostgresAdmin implements AdminStore {
   readonly #connections: Connections;
-  readonly #site: Site;
+  readonly #context: StoreContext;
   readonly #statistics: ReturnType<typeof statistics>;
 
-  constructor(connections: Connections, site: Site) {
+  constructor(connections: Connections, context: StoreContext) {
     this.#connections = connections;
-    this.#site = site;
-    this.#statistics = statistics(site.s);
+    this.#context = context;
+    this.#statistics = statistics(context.s);
   }
 
   async saveQueues(version: number, queues: QueueWrite[]): Promise<boolean> {
-    const { s } = this.#site;
+    const { s } = this.#context;
     const columns = ['catalog_version', 'removed_at', ...Object.keys(QUEUE_COLUMNS)];
     const fields = Object.values(QUEUE_COLUMNS).map(([field, type]) => `"${field}" ${type}`);
     const flagged = (flag: keyof QueueWrite): string => `select id from changed where name in (
@@ -82,19 +82,19 @@ export class PostgresAdmin implements AdminStore {
   }
 
   list(filter: Reports.Filter, page: Reports.Page): Promise<Reports.ListedPage> {
-    return this.#read(listSql(this.#site.s, filter, page), { ...filter, after: page.after });
+    return this.#read(listSql(this.#context.s, filter, page), { ...filter, after: page.after });
   }
 
   count(filter: Reports.Filter, cap: number): Promise<number> {
-    return this.#read(countSql(this.#site.s, filter, cap), filter);
+    return this.#read(countSql(this.#context.s, filter, cap), filter);
   }
 
   ended(refs: DeliveryRef[]): ReturnType<AdminStore['ended']> {
-    return this.#read(`select ${this.#site.f}ended($1)`, { refs });
+    return this.#read(`select ${this.#context.f}ended($1)`, { refs });
   }
 
   messages(filter: Reports.MessageFilter, page: Omit<Reports.Page, 'after'>): ReturnType<AdminStore['messages']> {
-    return this.#read(messagesSql(this.#site.s, filter, page), filter);
+    return this.#read(messagesSql(this.#context.s, filter, page), filter);
   }
 
   extent(): ReturnType<AdminStore['extent']> {
@@ -111,7 +111,7 @@ export class PostgresAdmin implements AdminStore {
     wait: number,
     cause: Reports.Cause,
   ): Promise<Reports.Rescheduled> {
-    const { s } = this.#site;
+    const { s } = this.#context;
     // A delivery that has not started gives up its key, since it may no longer be the first that is due.
     const sql = `with locked as (
          select d.message_id, d.queue_id, d.holds_key and not d.has_started or d.digest_id is not null as moves_key,
@@ -129,7 +129,7 @@ export class PostgresAdmin implements AdminStore {
   }
 
   async redrive(filter: Reports.Filter, cause: Reports.Cause): ReturnType<AdminStore['redrive']> {
-    const { s } = this.#site;
+    const { s } = this.#context;
     const sql = `with matched as (
         select d.message_id, d.queue_id, ${NOW} as now_ms, ${STEP} as step, ${reasonToStayDead(`${s}.queues`, NOW)} as reason
         from ${INPUT}, ${matching(s, 'ended_deliveries', filter)} order by 1, 2 for update of d
@@ -148,7 +148,7 @@ export class PostgresAdmin implements AdminStore {
   }
 
   discard(filter: Reports.Filter): Promise<number> {
-    const { s } = this.#site;
+    const { s } = this.#context;
     // The row is hidden now, and the next pruning deletes it with its message.
     return this.#change(
       `with changed as (
@@ -183,24 +183,24 @@ export class PostgresAdmin implements AdminStore {
 
   deadGroups(filter: Reports.Filter): Promise<Reports.DeadGroup[]> {
     return this.#readAll(
-      asJson(deadGroupsSql(`${INPUT}, ${matching(this.#site.s, 'ended_deliveries', filter)}`)),
+      asJson(deadGroupsSql(`${INPUT}, ${matching(this.#context.s, 'ended_deliveries', filter)}`)),
       filter,
     );
   }
 
   newestDead(filter: Reports.Filter, limit: number): Promise<Reports.GroupedRef[]> {
-    const sql = newestDeadSql(`${INPUT}, ${matching(this.#site.s, 'ended_deliveries', filter)}`, limit);
+    const sql = newestDeadSql(`${INPUT}, ${matching(this.#context.s, 'ended_deliveries', filter)}`, limit);
     return this.#read(asJson(sql), filter);
   }
 
   ungroupedDead(limit: number): ReturnType<AdminStore['ungroupedDead']> {
-    return this.#read(asJson(ungroupedDeadSql(`${INPUT}, ${this.#site.s}.ended_deliveries`, limit)), {});
+    return this.#read(asJson(ungroupedDeadSql(`${INPUT}, ${this.#context.s}.ended_deliveries`, limit)), {});
   }
 
   async saveGroups(groups: Reports.GroupedRef[]): Promise<void> {
     await this.#change(
       `with changed as (
-         update ${this.#site.s}.ended_deliveries set error_group = g.error
+         update ${this.#context.s}.ended_deliveries set error_group = g.error
          from ${INPUT}, jsonb_to_recordset(input->'groups') g(message bigint, queue integer, error text)
          where message_id = g.message and queue_id = g.queue and error_group is null returning 1
        )`,
@@ -224,7 +224,7 @@ export class PostgresAdmin implements AdminStore {
     return this.#read(
       `select coalesce(json_agg(item), '[]') from (
          select m.id::text, topic, tenant, key, replaces, coalesce(headers like '%"${DIRECT_HEADER}":%', false) as direct
-         from ${INPUT}, ${this.#site.s}.messages m
+         from ${INPUT}, ${this.#context.s}.messages m
          where m.id > (input->>'after')::bigint and published_at >= (input->'since')::bigint order by m.id limit ${limit}
        ) item`,
       { since, after },
@@ -232,7 +232,7 @@ export class PostgresAdmin implements AdminStore {
   }
 
   replay(replay: Reports.Replay): Promise<number> {
-    const { s, now } = this.#site;
+    const { s, now } = this.#context;
     return this.#connections.transaction(async (run) => {
       // The pruner's lock, so that no message is deleted under its new delivery.
       await run(`select pg_advisory_xact_lock('${s}.messages'::regclass::integer, 0)`);
@@ -259,7 +259,7 @@ export class PostgresAdmin implements AdminStore {
   schedule(name: string, spec: string, slot: number): Promise<{ now: number; last: number }> {
     return this.#read(
       `with asked as (select input, ${NOW} as now_ms from ${INPUT})
-       insert into ${this.#site.s}.schedule_slots as known (name, spec, last_slot_at) select input->>'name', input->>'spec', now_ms from asked
+       insert into ${this.#context.s}.schedule_slots as known (name, spec, last_slot_at) select input->>'name', input->>'spec', now_ms from asked
        on conflict (name, spec) do update set last_slot_at = greatest(known.last_slot_at, (select (input->'slot')::bigint from asked))
        returning json_build_object('now', (select now_ms from asked), 'last', last_slot_at)`,
       { name, spec, slot },
@@ -267,7 +267,7 @@ export class PostgresAdmin implements AdminStore {
   }
 
   #argument(input: object): string {
-    return JSON.stringify({ ...input, now: this.#site.now() });
+    return JSON.stringify({ ...input, now: this.#context.now() });
   }
 
   async #read<T>(sql: string, input: object): Promise<T> {
@@ -292,9 +292,9 @@ export class PostgresAdmin implements AdminStore {
   }
 
   /** Runs a statement whose `changed` part gives a row for each change, and counts them. */
-  async #change(parts: string, input: object, patience = BULK): Promise<number> {
+  async #change(parts: string, input: object, timeouts = BULK): Promise<number> {
     return Number(
-      await this.#connections.run(patience, `${parts} select count(*) from changed`, this.#argument(input)),
+      await this.#connections.run(timeouts, `${parts} select count(*) from changed`, this.#argument(input)),
     );
   }
 }

@@ -14,7 +14,7 @@ const SPACING = 6;
 const STREAM = { publishes: 5, spacing: 100 };
 /** A transaction that stays open longer than this is left to polling. */
 const WATCH_FOR = 2000;
-const PATIENCE = { deadline: 3000, retryFor: 0 };
+const WORK = { deadline: 3000, retryFor: 0 };
 /** PostgreSQL refuses a payload of 8,000 bytes. */
 const LONGEST_PAYLOAD = 7900;
 
@@ -47,7 +47,7 @@ export class Announcer {
   }
 
   /** After a quiet spell, gives a notification for a publish to send with its own commit, which is quickest. */
-  ride(wake: Wake, heardHere: boolean): [channel: string, payload: string] | null {
+  notificationForCommit(wake: Wake, heardHere: boolean): [channel: string, payload: string] | null {
     if (this.#timer || performance.now() - this.#lastSent < QUIET) return null;
     this.#lastSent = performance.now();
     return [this.#channel, this.#payload(wake, heardHere)];
@@ -130,7 +130,7 @@ export class Announcer {
       this.#unsent = new WakeList();
       this.#hints = 0;
       this.#news = false;
-      await this.#connections.run(PATIENCE, `select pg_notify('${this.#channel}', $1)`, payload);
+      await this.#connections.run(WORK, `select pg_notify('${this.#channel}', $1)`, payload);
     } catch {
       // Polling makes up for a lost wake-up, and reports the trouble if it lasts.
     }
@@ -139,7 +139,7 @@ export class Announcer {
   async #collectEnded(): Promise<void> {
     const watched = this.#watched;
     this.#watched = [];
-    const snapshot = await this.#connections.run(PATIENCE, 'select pg_current_snapshot()');
+    const snapshot = await this.#connections.run(WORK, 'select pg_current_snapshot()');
     const [, horizon, running] = snapshot.split(':') as [string, string, string];
     const open = new Set(running.split(','));
     const ended = new WakeList();

@@ -1,10 +1,10 @@
 import { type AuditStore, auditSql } from '../audit.js';
 import { type Connections, WRITE } from './connections.js';
+import type { StoreContext } from './context.js';
 import { asJson, INPUT } from './filter.js';
 import { NOW } from './functions/plans.js';
-import type { Site } from './site.js';
 
-export function postgresAudit(connections: Connections, { s, now }: Site): AuditStore {
+export function postgresAudit(connections: Connections, { s, now }: StoreContext): AuditStore {
   return {
     async add(row, keep) {
       await connections.run(

@@ -10,7 +10,7 @@ import { execute } from './statement.js';
 /** Runs one statement and gives the first column of its first row, as text. */
 export type Run = (sql: string, argument?: string) => Promise<string>;
 
-export interface Patience {
+export interface Timeouts {
   /** How long a statement may wait for a busy connection, and then go unanswered before its socket counts as dead. */
   deadline: number;
   /** How long to keep trying while the database is unavailable. */
@@ -19,10 +19,10 @@ export interface Patience {
   repeatable?: boolean;
 }
 
-export const READ: Patience = { deadline: 20_000, retryFor: 5000, repeatable: true };
-export const WRITE: Patience = { deadline: 15_000, retryFor: 5000 };
+export const READ: Timeouts = { deadline: 20_000, retryFor: 5000, repeatable: true };
+export const WRITE: Timeouts = { deadline: 15_000, retryFor: 5000 };
 /** For a write that may touch millions of rows. */
-export const BULK: Patience = { deadline: 600_000, retryFor: 5000 };
+export const BULK: Timeouts = { deadline: 600_000, retryFor: 5000 };
 
 const NOT_DURABLE = `current_setting('synchronous_commit') = 'off'`;
 const BEGIN = `begin isolation level read committed; set local idle_in_transaction_session_timeout = 10000;
@@ -42,17 +42,17 @@ export class Connections {
 
   readonly read: Run = (sql, argument) => this.run(READ, sql, argument);
 
-  run(patience: Patience, sql: string, argument?: string): Promise<string> {
-    return this.#use(patience, false, (run) => run(sql, argument));
+  run(timeouts: Timeouts, sql: string, argument?: string): Promise<string> {
+    return this.#use(timeouts, false, (run) => run(sql, argument));
   }
 
   /** Runs a statement for each argument, in one transaction. With an idle connection, it starts before returning. */
-  runEach(patience: Patience, sql: string, each: Series<string, string>): Promise<unknown> {
-    return this.#use(patience, false, (_, client) => execute(client, patience.deadline, sql, each));
+  runEach(timeouts: Timeouts, sql: string, each: Series<string, string>): Promise<unknown> {
+    return this.#use(timeouts, false, (_, client) => execute(client, timeouts.deadline, sql, each));
   }
 
-  transaction<T>(work: (run: Run) => Promise<T>, patience = BULK): Promise<T> {
-    return this.#use(patience, true, work);
+  transaction<T>(work: (run: Run) => Promise<T>, timeouts = BULK): Promise<T> {
+    return this.#use(timeouts, true, work);
   }
 
   /** Waits briefly for running statements. */
@@ -60,14 +60,14 @@ export class Connections {
     return this.#pool.close();
   }
 
-  async #use<T>(patience: Patience, inTransaction: boolean, work: Work<T>): Promise<T> {
+  async #use<T>(timeouts: Timeouts, inTransaction: boolean, work: Work<T>): Promise<T> {
     const since = performance.now();
     for (let pause = 5, tries = 1; ; pause = Math.min(pause * 2, 500), tries++) {
       let client: pg.Client | undefined;
       try {
-        const acquired = this.#pool.acquire(patience.deadline);
+        const acquired = this.#pool.acquire(timeouts.deadline);
         client = acquired instanceof Promise ? await acquired : acquired;
-        const result = await this.#perform(client, patience.deadline, inTransaction, work);
+        const result = await this.#perform(client, timeouts.deadline, inTransaction, work);
         this.#pool.release(client);
         return result;
       } catch (error) {
@@ -77,11 +77,11 @@ export class Connections {
         }
         let failure = classify(error, client !== undefined);
         if (client) this.#giveBack(client, failure, inTransaction);
-        const repeat = failure === 'broken' && patience.repeatable;
+        const repeat = failure === 'broken' && timeouts.repeatable;
         if (repeat) failure = 'unavailable';
-        const { retryFor } = patience;
-        const patient = performance.now() < since + retryFor || (repeat && tries === 1 && retryFor > 0);
-        if (failure !== 'unavailable' || !patient || this.#pool.closed) throw explain(error, failure);
+        const { retryFor } = timeouts;
+        const mayRetry = performance.now() < since + retryFor || (repeat && tries === 1 && retryFor > 0);
+        if (failure !== 'unavailable' || !mayRetry || this.#pool.closed) throw explain(error, failure);
         await sleep(pause);
       }
     }

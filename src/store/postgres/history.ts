@@ -1,7 +1,7 @@
 import { type HistoryStore, PRUNED_AT_ONCE, type SumFilter } from '../history.js';
 import { type Connections, WRITE } from './connections.js';
+import type { StoreContext } from './context.js';
 import { INPUT } from './filter.js';
-import type { Site } from './site.js';
 
 /** The highest id at some moment, and the transactions that had taken ids and were still open then. */
 interface Mark {
@@ -9,7 +9,7 @@ interface Mark {
   open: string[];
 }
 
-export function postgresHistory(connections: Connections, { s }: Site): HistoryStore {
+export function postgresHistory(connections: Connections, { s }: StoreContext): HistoryStore {
   const read = async <T>(sql: string, input: object): Promise<T> =>
     JSON.parse(await connections.read(sql, JSON.stringify(input)));
   const selected = ({ queue }: SumFilter): string => `${INPUT}, ${s}.queue_history

@@ -8,7 +8,8 @@ import type { Joined, ProcessStore, Series, Store, StoreOptions, TenantStore } f
 import { PostgresAdmin } from './admin.js';
 import { Announcer } from './announcer.js';
 import { postgresAudit } from './audit.js';
-import { BULK, Connections, type Patience, READ, WRITE } from './connections.js';
+import { BULK, Connections, READ, type Timeouts, WRITE } from './connections.js';
+import type { StoreContext } from './context.js';
 import { namesOf } from './functions/index.js';
 import { postgresHistory } from './history.js';
 import { transactionOf } from './join.js';
@@ -18,7 +19,6 @@ import { postgresPortalSessions } from './portal-sessions.js';
 import { postgresProcesses } from './processes.js';
 import { postgresSchedules } from './schedules.js';
 import { type ConnectionPlan, planConnections } from './settings.js';
-import type { Site } from './site.js';
 import { postgresSuppressions } from './suppressions.js';
 import { postgresTenants } from './tenants.js';
 import { PostgresWork } from './work.js';
@@ -38,28 +38,28 @@ class PostgresStore implements Store {
   /** Callers and workers have a pool each, so that neither can keep the other waiting, unless the limit is one. */
   readonly #calls: Connections;
   readonly #workers: Connections;
-  readonly #site: Site;
+  readonly #context: StoreContext;
   readonly #channel: string;
   readonly #announcer: Announcer;
   #remoteListeners = 0;
   #listening: AbortController | undefined;
 
-  constructor(plan: ConnectionPlan, calls: Connections, site: Site, channel: string) {
+  constructor(plan: ConnectionPlan, calls: Connections, context: StoreContext, channel: string) {
     this.#plan = plan;
     this.#calls = calls;
     this.#workers = plan.workers ? new Connections(plan.workers) : calls;
-    this.#site = site;
+    this.#context = context;
     this.#channel = channel;
     this.#announcer = new Announcer(calls, channel);
-    this.work = new PostgresWork(this.#workers, site);
-    this.portalSessions = postgresPortalSessions(calls, site);
-    this.admin = new PostgresAdmin(calls, site);
-    this.schedules = postgresSchedules(calls, this.#workers, site);
-    this.tenants = postgresTenants(calls, site);
-    this.history = postgresHistory(calls, site);
-    this.audit = postgresAudit(calls, site);
-    this.processes = postgresProcesses(calls, site);
-    this.suppressions = postgresSuppressions(calls, site);
+    this.work = new PostgresWork(this.#workers, context);
+    this.portalSessions = postgresPortalSessions(calls, context);
+    this.admin = new PostgresAdmin(calls, context);
+    this.schedules = postgresSchedules(calls, this.#workers, context);
+    this.tenants = postgresTenants(calls, context);
+    this.history = postgresHistory(calls, context);
+    this.audit = postgresAudit(calls, context);
+    this.processes = postgresProcesses(calls, context);
+    this.suppressions = postgresSuppressions(calls, context);
   }
 
   catalog(since: number): ReturnType<PostgresWrites['catalog']> {
@@ -71,7 +71,7 @@ class PostgresStore implements Store {
   }
 
   publishParts(parts: Series<Publication | null, Stored>): Promise<boolean> {
-    return publishParts(this.#calls, this.#site, parts);
+    return publishParts(this.#calls, this.#context, parts);
   }
 
   cancel(filter: Filter, cause: Cause): ReturnType<PostgresWrites['cancel']> {
@@ -91,8 +91,8 @@ class PostgresStore implements Store {
   }
 
   join(tx: Transaction): Eventually<Joined> {
-    return andThen(transactionOf(tx, this.#site.s), (open) => {
-      const joined: Joined = new PostgresWrites(open, this.#site, this.#announcer, false);
+    return andThen(transactionOf(tx, this.#context.s), (open) => {
+      const joined: Joined = new PostgresWrites(open, this.#context, this.#announcer, false);
       // The caller's snapshot may be old, and a failed read would spoil their transaction.
       // The callers' connections may all be waiting for this very transaction's locks, so a worker's is used.
       joined.catalog = (since) => this.#own(READ, this.#workers).catalog(since);
@@ -132,10 +132,10 @@ class PostgresStore implements Store {
     await Promise.all(Array.from(new Set([this.#calls, this.#workers]), (connections) => connections.close()));
   }
 
-  #own(patience: Patience, connections: Connections = this.#calls): PostgresWrites {
+  #own(timeouts: Timeouts, connections: Connections = this.#calls): PostgresWrites {
     const call = (before: string, argument: string, after: string): Promise<string> =>
-      connections.run(patience, `${before}$1${after}`, argument);
-    return new PostgresWrites({ call }, this.#site, this.#announcer, true);
+      connections.run(timeouts, `${before}$1${after}`, argument);
+    return new PostgresWrites({ call }, this.#context, this.#announcer, true);
   }
 }
 

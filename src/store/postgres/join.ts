@@ -3,7 +3,7 @@ import { running } from '../../api/running.js';
 import type { PgClient, PostgresTransaction, Transaction } from '../../api/transaction.js';
 import { PostriderError } from '../../errors.js';
 import type { Eventually } from '../../eventually.js';
-import { Borrowed } from './borrowed.js';
+import { CallerClient } from './caller-client.js';
 
 function refuse(reason: string): never {
   throw new PostriderError('INVALID_TRANSACTION', reason);
@@ -36,5 +36,5 @@ export function transactionOf(tx: Transaction, s: string): Eventually<PostgresTr
   if ((tx as Partial<pg.Client>).getTransactionStatus?.() !== 'T') return probe(tx, s).then(() => byQuery(tx));
   const { connection, pipeline } = tx as Partial<pg.Client> & { pipeline?: boolean };
   // Native and pipelined clients take only pg's own kind of query.
-  return connection && !pipeline ? Borrowed.of(tx as pg.Client) : byQuery(tx);
+  return connection && !pipeline ? CallerClient.of(tx as pg.Client) : byQuery(tx);
 }

@@ -64,8 +64,8 @@ export async function migrate(connections: Connections, schema: string, allowed:
     );
   }
   // Another process's migration may hold this up for longer than an ordinary read may take.
-  const patiently: Run = (sql, argument) => connections.run({ ...BULK, repeatable: true }, sql, argument);
-  const found = await pendingFrom(patiently, schema, allowed);
+  const runWithRetries: Run = (sql, argument) => connections.run({ ...BULK, repeatable: true }, sql, argument);
+  const found = await pendingFrom(runWithRetries, schema, allowed);
   if (found !== undefined) {
     for (const sql of preparationsSql(schema, found)) await connections.transaction((run) => run(sql));
     await exclusively(connections, schema, async (run) => {

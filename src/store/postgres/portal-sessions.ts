@@ -1,10 +1,10 @@
 import type { PortalSessionStore } from '../portal-sessions.js';
 import { type Connections, READ, WRITE } from './connections.js';
+import type { StoreContext } from './context.js';
 import { INPUT } from './filter.js';
 import { NOW } from './functions/plans.js';
-import type { Site } from './site.js';
 
-export function postgresPortalSessions(connections: Connections, { s, now }: Site): PortalSessionStore {
+export function postgresPortalSessions(connections: Connections, { s, now }: StoreContext): PortalSessionStore {
   // Rows that another statement is deleting are skipped, so that two of these never wait for each other.
   const create = `
     with asked as (select input, ${NOW} as now_ms from ${INPUT}), expired as (

@@ -1,15 +1,15 @@
 import { SILENCE } from '../reports.js';
 import type { ProcessStore } from '../store.js';
-import { type Connections, type Patience, WRITE } from './connections.js';
+import { type Connections, type Timeouts, WRITE } from './connections.js';
+import type { StoreContext } from './context.js';
 import { asJson, INPUT } from './filter.js';
 import { REAL_NOW } from './functions/plans.js';
-import type { Site } from './site.js';
 
 const LIVE = `seen_at > ${REAL_NOW} - ${SILENCE}`;
 /** A report that is missed is soon made again. */
-const REPORT: Patience = { deadline: 3000, retryFor: 0 };
+const REPORT: Timeouts = { deadline: 3000, retryFor: 0 };
 
-export function postgresProcesses(connections: Connections, { s }: Site): ProcessStore {
+export function postgresProcesses(connections: Connections, { s }: StoreContext): ProcessStore {
   return {
     async register(id, fingerprints) {
       await connections.run(

@@ -7,15 +7,15 @@ import {
 } from '../schedules.js';
 import { Contended } from '../store.js';
 import { type Connections, WRITE } from './connections.js';
+import type { StoreContext } from './context.js';
 import { encodePublication } from './encoding.js';
 import { INPUT } from './filter.js';
-import type { Site } from './site.js';
 
 /** A slot's message can cancel deliveries that somebody's transaction has locked. The next poll tries again. */
 const LOCK_WAIT = 100;
 
-export function postgresSchedules(calls: Connections, workers: Connections, site: Site): ScheduleStore {
-  const { s, f } = site;
+export function postgresSchedules(calls: Connections, workers: Connections, context: StoreContext): ScheduleStore {
+  const { s, f } = context;
   return {
     async list(query) {
       const { order, limit } = query;
@@ -31,7 +31,7 @@ export function postgresSchedules(calls: Connections, workers: Connections, site
     },
 
     async publishDue(plan) {
-      const envelope = { store: site.id, now: site.now(), lockTimeout: LOCK_WAIT, notification: null };
+      const envelope = { store: context.id, now: context.now(), lockTimeout: LOCK_WAIT, notification: null };
       try {
         return await workers.transaction(async (run) => {
           const locked = await run(`select ${f}lock_due_schedules($1)`, JSON.stringify({ now: envelope.now }));

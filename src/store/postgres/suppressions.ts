@@ -1,12 +1,12 @@
 import type { SuppressionRow, SuppressionStore } from '../suppressions.js';
 import { type Connections, WRITE } from './connections.js';
+import type { StoreContext } from './context.js';
 import { INPUT } from './filter.js';
 import { NOW } from './functions/plans.js';
-import type { Site } from './site.js';
 
 const COLUMNS = 'address, tenant, reason, created_at as "createdAt"';
 
-export function postgresSuppressions(connections: Connections, { s, now }: Site): SuppressionStore {
+export function postgresSuppressions(connections: Connections, { s, now }: StoreContext): SuppressionStore {
   const rows = async (select: string, input: object): Promise<SuppressionRow[]> => {
     const sql = `select coalesce(json_agg(found order by address, tenant), '[]') from (${select}) found`;
     return JSON.parse(await connections.read(sql, JSON.stringify(input)));

@@ -1,11 +1,11 @@
 import type { TenantStore } from '../store.js';
 import { type Connections, WRITE } from './connections.js';
+import type { StoreContext } from './context.js';
 import { asJson, INPUT } from './filter.js';
-import type { Site } from './site.js';
 
 const SETTINGS = { weight: 'float8', concurrency: 'integer', rate: 'text', paused: 'boolean' };
 
-export function postgresTenants(connections: Connections, { s }: Site): TenantStore {
+export function postgresTenants(connections: Connections, { s }: StoreContext): TenantStore {
   const names = Object.keys(SETTINGS);
   const given = Object.entries(SETTINGS).map(([name, type]) => `(input->>'${name}')::${type}`);
   /** The waits that a tenant's old rate imposed no longer hold. */

@@ -1,13 +1,13 @@
 import type * as Claims from '../claims.js';
 import { decodeRow } from '../rows.js';
 import { Contended, type WorkStore } from '../store.js';
-import type { Connections, Patience } from './connections.js';
+import type { Connections, Timeouts } from './connections.js';
+import type { StoreContext } from './context.js';
 import { decodeClaimed, encodePublication } from './encoding.js';
-import type { Site } from './site.js';
 
 /** Workers retry by themselves. The deadline leaves time to renew a default lease on a fresh connection. */
-const PATIENCE: Patience = { deadline: 10_000, retryFor: 0, repeatable: true };
-const RENEWAL: Patience = { ...PATIENCE, deadline: 3000 };
+const WORK: Timeouts = { deadline: 10_000, retryFor: 0, repeatable: true };
+const RENEWAL: Timeouts = { ...WORK, deadline: 3000 };
 
 type ClaimReply = [now: string, token: string, result: Claims.Claimed['result'], settings: string];
 
@@ -53,11 +53,11 @@ function encodeSuccesses(
 
 export class PostgresWork implements WorkStore {
   readonly #connections: Connections;
-  readonly #site: Site;
+  readonly #context: StoreContext;
 
-  constructor(connections: Connections, site: Site) {
+  constructor(connections: Connections, context: StoreContext) {
     this.#connections = connections;
-    this.#site = site;
+    this.#context = context;
   }
 
   async poll(scan: Claims.LaneScan | null): Promise<Claims.Polled> {
@@ -85,7 +85,7 @@ export class PostgresWork implements WorkStore {
 
   async settle(settlement: Claims.Settlement): Promise<Claims.Settled | 'stale'> {
     const { successes, notes, durations, outcomes, deadLetters, close, closeIfEmpty } = settlement;
-    const { id: store, now } = this.#site;
+    const { id: store, now } = this.#context;
     const envelope = { store, now: now(), lockTimeout: null, notification: null };
     const request = {
       ...encodeSuccesses(successes),
@@ -100,7 +100,7 @@ export class PostgresWork implements WorkStore {
     };
     let reply: (Claims.Settled & { written: string[] | null }) | 'stale';
     try {
-      reply = JSON.parse(await this.#call('settle', request, { ...PATIENCE, repeatable: false }));
+      reply = JSON.parse(await this.#call('settle', request, { ...WORK, repeatable: false }));
     } catch (error) {
       if (!(error instanceof Contended) || deadLetters) throw error;
       return { conflicts: [...successes, ...outcomes].map((_, position) => [position, 'locked']), ready: [] };
@@ -121,20 +121,20 @@ export class PostgresWork implements WorkStore {
   }
 
   async claimed(refs: Claims.ClaimRef[], withPayloads: boolean): Promise<Claims.DeliveryRow[]> {
-    const sql = `select ${this.#site.f}claimed($1, ${withPayloads})`;
+    const sql = `select ${this.#context.f}claimed($1, ${withPayloads})`;
     return decodeClaimed(await this.#connections.read(sql, JSON.stringify(refs, ['message', 'queue', 'token'])));
   }
 
   async prune(keep: number): Promise<boolean> {
-    return (await this.#call('prune', { keep }, { ...PATIENCE, deadline: 60_000 })) === 'true';
+    return (await this.#call('prune', { keep }, { ...WORK, deadline: 60_000 })) === 'true';
   }
 
   async report(id: string, report: string | null, breakers: number[]): Promise<void> {
     await this.#call('report', { id, report, breakers }, RENEWAL);
   }
 
-  #call(name: string, input: object, patience = PATIENCE): Promise<string> {
-    const request = JSON.stringify({ ...input, now: this.#site.now() });
-    return this.#connections.run(patience, `select ${this.#site.f}${name}($1)`, request);
+  #call(name: string, input: object, timeouts = WORK): Promise<string> {
+    const request = JSON.stringify({ ...input, now: this.#context.now() });
+    return this.#connections.run(timeouts, `select ${this.#context.f}${name}($1)`, request);
   }
 }

@@ -7,12 +7,12 @@ import type { StoredSchedule } from '../schedules.js';
 import { Contended, type Joined, type Series } from '../store.js';
 import { CANCELLED, POLL_NOW } from '../wakes.js';
 import type { Announcer } from './announcer.js';
-import type { Preparing } from './borrowed.js';
+import type { Preparing } from './caller-client.js';
 import { type Connections, WRITE } from './connections.js';
+import type { StoreContext } from './context.js';
 import { decodeStored, encodeParts, encodePublication } from './encoding.js';
 import { matching } from './filter.js';
 import { NOW } from './functions/plans.js';
-import type { Site } from './site.js';
 
 /** How long the store's own publish waits for a key that somebody holds, while other callers wait for it. */
 const KEY_WAIT = 25;
@@ -33,7 +33,7 @@ function explainMissing(cause: { code?: string }): never {
 
 export async function publishParts(
   connections: Connections,
-  { f, id: store, now }: Site,
+  { f, id: store, now }: StoreContext,
   parts: Series<Publication | null, Stored>,
 ): Promise<boolean> {
   const envelope = { store, now: now(), lockTimeout: TABLE_WAIT, notification: null };
@@ -53,19 +53,19 @@ export async function publishParts(
 /** Writes in a caller's transaction, or, with `own`, in the store's own single statements. */
 export class PostgresWrites implements Joined {
   readonly #tx: Preparing;
-  readonly #site: Site;
+  readonly #context: StoreContext;
   readonly #announcer: Announcer;
   readonly #own: boolean;
 
-  constructor(tx: Preparing, site: Site, announcer: Announcer, own: boolean) {
+  constructor(tx: Preparing, context: StoreContext, announcer: Announcer, own: boolean) {
     this.#tx = own ? tx : { call: (...parts) => tx.call(...parts).catch(explainMissing) };
-    this.#site = site;
+    this.#context = context;
     this.#announcer = announcer;
     this.#own = own;
   }
 
   async catalog(since: number): Promise<CatalogChanges> {
-    const { s } = this.#site;
+    const { s } = this.#context;
     const text = await this.#tx.call(
       `select json_build_object('version', store.catalog_version, 'whole', since < purged_version, 'queues', array(
          select to_json(q) from (
@@ -79,10 +79,10 @@ export class PostgresWrites implements Joined {
   }
 
   async publish(publication: Publication, wake: Wake): Promise<Stored | 'stale'> {
-    const { f, id: store, now } = this.#site;
+    const { f, id: store, now } = this.#context;
     const locks = contends(publication);
     const lockTimeout = this.#own ? (locks ? KEY_WAIT : TABLE_WAIT) : null;
-    const notification = this.#announcer.ride(wake, this.#own);
+    const notification = this.#announcer.notificationForCommit(wake, this.#own);
     const request = encodePublication(publication, { store, now: now(), lockTimeout, notification });
     const lone = publication.messages.length === 1 && !locks && !publication.hasDigests && !publication.whenEnded;
     const append = lone ? 'append_one' : 'append';
@@ -95,7 +95,7 @@ export class PostgresWrites implements Joined {
   }
 
   async cancel(filter: Filter, cause: Cause): Promise<Cancelled> {
-    const { s, f, id: store, now } = this.#site;
+    const { s, f, id: store, now } = this.#context;
     const text = await this.#tx.call(
       `select case when input->>'store' <> (select id from ${s}.store) then 'foreign' else (
          select json_build_array(pg_current_xact_id()::text,
@@ -129,14 +129,14 @@ export class PostgresWrites implements Joined {
   }
 
   async complete(outcome: Outcome): Promise<boolean> {
-    const { f, id: store, now } = this.#site;
+    const { f, id: store, now } = this.#context;
     const request = JSON.stringify({ ...outcome, store, now: now() });
     return refuseForeign(await this.#tx.call(`select ${f}complete(`, request, '::text) as result')) === 'true';
   }
 
   /** Calls a stored function that takes and gives JSON. */
   async #invoke<T>(name: string, input: object): Promise<{ transaction: string; result: T }> {
-    const { s, f, id: store, now } = this.#site;
+    const { s, f, id: store, now } = this.#context;
     const text = await this.#tx.call(
       `select case when input->>'store' <> (select id from ${s}.store) then 'foreign'
          else json_build_object('result', ${f}${name}(input), 'transaction', pg_current_xact_id_if_assigned()::text)::text

@@ -8,7 +8,7 @@ import { performance } from '../../timers.js';
 
 /** What a recurring task is given for each run. */
 export interface TaskContext {
-  /** Aborts at the run's time-out, or at the end of `stop`'s patience. */
+  /** Aborts at the run's time-out, or when `stop` times out. */
   signal: AbortSignal;
   /** Asks to run again `after` this run, in the burst pool. If that is full then, the task keeps its interval. */
   requestBurst(after?: Duration): void;

@@ -37,7 +37,7 @@ export interface UpkeepParts {
   progressUpdates(): ProgressUpdate[];
 }
 
-/** What every worker does for the whole store, in small conditional batches, so that none has to lead. */
+/** What every worker does for the whole store, in small conditional batches, so no leader is elected. */
 export class Upkeep {
   readonly #parts: UpkeepParts;
   readonly #identity = { id: randomUUID(), host: hostname(), pid: process.pid };

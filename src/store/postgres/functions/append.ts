@@ -1,5 +1,5 @@
 import { READY, TIMER } from '../../stages.js';
-import type { Names } from '../site.js';
+import type { Names } from '../context.js';
 import { COLUMNS, type Column, SHARED } from './columns.js';
 import { FIXED_PLANS, REAL_NOW } from './plans.js';
 
@@ -15,9 +15,9 @@ const given: Read = (name) => `(${part(name)} is not null or shared.${name} is n
 const shared: Read = (name) => `shared.${name}`;
 const cell: Read = (name) => `coalesce(r.${name}::${SHARED[name]}, shared.${name})`;
 
-/** The named columns side by side, as `r`. `lead` gives as many rows as there are to be. */
-const cells = (lead: string, ...names: Column[]): string =>
-  `(select ${[lead, ...names.map((name) => `unnest(${list(name)}) as ${name}`)].join(', ')}) r`;
+/** The named columns side by side, as `r`. `firstColumn` gives as many rows as there are to be. */
+const cells = (firstColumn: string, ...names: Column[]): string =>
+  `(select ${[firstColumn, ...names.map((name) => `unnest(${list(name)}) as ${name}`)].join(', ')}) r`;
 
 /** What a delivery copies from its message. */
 const INHERITED: Column[] = ['tenant', 'key', 'rank', 'size', 'at'];

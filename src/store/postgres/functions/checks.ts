@@ -1,5 +1,5 @@
 import { LONGEST, NEAR_EPOCH, SMALLEST_TIMESTAMP } from '../../../policy/duration.js';
-import type { Names } from '../site.js';
+import type { Names } from '../context.js';
 
 /** A statement that raises an error for the caller. */
 export const refuse = (message: string, ...details: string[]): string =>

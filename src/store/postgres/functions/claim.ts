@@ -1,6 +1,6 @@
 import { CLAIM_BYTES, MEMBER_BYTES } from '../../claims.js';
 import { IN_DIGEST, READY, SUSPECT } from '../../stages.js';
-import type { Names } from '../site.js';
+import type { Names } from '../context.js';
 import { laneSettings, record, running } from './fragments.js';
 import { LIMIT_SENDING, NOW, REAL_NOW, WORKING } from './plans.js';
 

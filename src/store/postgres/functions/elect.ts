@@ -1,5 +1,5 @@
 import { PARKED, READY, TIMER } from '../../stages.js';
-import type { Names } from '../site.js';
+import type { Names } from '../context.js';
 import { OF_KEY } from './fragments.js';
 
 const IN_LINE = `(d.stage = ${PARKED} or d.stage = ${TIMER} and d.due_at <= due_by)`;

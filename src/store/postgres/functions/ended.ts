@@ -1,6 +1,6 @@
 import { ENDED_BATCH } from '../../reports.js';
 import { ERASED } from '../../stages.js';
-import type { Names } from '../site.js';
+import type { Names } from '../context.js';
 import { FIXED_PLANS } from './plans.js';
 
 /** The function that waiting callers poll. It is one statement, so it sees each delivery in exactly one place. */

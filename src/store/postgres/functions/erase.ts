@@ -1,7 +1,7 @@
 import { ERASED_OPTIONS, SWEEP_BATCH, type Sweep, sweeps } from '../../erasure.js';
 import { DISCARDED_AT } from '../../reports.js';
 import { ERASED } from '../../stages.js';
-import type { Names } from '../site.js';
+import type { Names } from '../context.js';
 import { FIXED_PLANS, NOW } from './plans.js';
 
 const BATCH = 2000;

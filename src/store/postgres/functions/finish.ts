@@ -1,7 +1,7 @@
 import { END_STATES } from '../../records.js';
 import { DISCARDED_AT } from '../../reports.js';
 import { ERASED } from '../../stages.js';
-import type { Names } from '../site.js';
+import type { Names } from '../context.js';
 import { withIntervention } from './interventions.js';
 import { FIXED_PLANS, NOW } from './plans.js';
 

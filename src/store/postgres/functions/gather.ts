@@ -1,6 +1,6 @@
 import { CLAIM_BYTES, MEMBER_BYTES } from '../../claims.js';
 import { IN_DIGEST, PARKED, READY, SUSPECT, TIMER } from '../../stages.js';
-import type { Names } from '../site.js';
+import type { Names } from '../context.js';
 import { OF_KEY } from './fragments.js';
 import { FIXED_PLANS } from './plans.js';
 

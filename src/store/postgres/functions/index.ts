@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import type { Names } from '../site.js';
+import type { Names } from '../context.js';
 import { append } from './append.js';
 import { checks } from './checks.js';
 import { claim } from './claim.js';

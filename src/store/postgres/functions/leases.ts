@@ -1,5 +1,5 @@
 import { ERASED } from '../../stages.js';
-import type { Names } from '../site.js';
+import type { Names } from '../context.js';
 import { record, running } from './fragments.js';
 import { LIMIT_SENDING, NOW, REAL_NOW, WORKING } from './plans.js';
 

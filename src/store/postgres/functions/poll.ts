@@ -1,5 +1,5 @@
 import { PARKED, READY, SUSPECT, TIMER } from '../../stages.js';
-import type { Names } from '../site.js';
+import type { Names } from '../context.js';
 import { laneSettings, queuesIn } from './fragments.js';
 import { NOW, REAL_NOW, WORKING } from './plans.js';
 

@@ -1,6 +1,6 @@
 import { QUEUE_REMOVED } from '../../reports.js';
 import { READY } from '../../stages.js';
-import type { Names } from '../site.js';
+import type { Names } from '../context.js';
 import { queuesIn } from './fragments.js';
 import { NOW, REAL_NOW, WORKING } from './plans.js';
 

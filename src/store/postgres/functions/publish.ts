@@ -1,6 +1,6 @@
 import { DAY } from '../../../policy/duration.js';
 import { DIRECT_HEADER } from '../../records.js';
-import type { Names } from '../site.js';
+import type { Names } from '../context.js';
 import { refuse } from './checks.js';
 import { COLUMNS, type Column, SHARED } from './columns.js';
 import { REAL_NOW } from './plans.js';

@@ -1,5 +1,5 @@
 import { REDEFINE_SCHEDULE, SCHEDULE_BATCH, SCHEDULE_BYTES, SCHEDULE_COLUMNS } from '../../schedules.js';
-import type { Names } from '../site.js';
+import type { Names } from '../context.js';
 import { NOW, WORKING } from './plans.js';
 
 /** The functions that store schedules and move them on. */

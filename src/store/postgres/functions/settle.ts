@@ -1,5 +1,5 @@
 import { ERASED, IN_DIGEST, READY, SUSPECT, TIMER } from '../../stages.js';
-import type { Names } from '../site.js';
+import type { Names } from '../context.js';
 import { GROUP_WAIT, WITHOUT_PROGRESS } from './finish.js';
 import { interventionOf, withIntervention } from './interventions.js';
 import { LOCK_WAIT, NOW, WORKING } from './plans.js';

@@ -1,4 +1,4 @@
-import type { Names } from '../site.js';
+import type { Names } from '../context.js';
 import { SHARED } from './columns.js';
 
 const TYPES = {

@@ -13,22 +13,22 @@ export interface Preparing extends PostgresTransaction {
 }
 
 /** The caller's `pg` client. It keeps one statement prepared, unless a pooler stands in between. */
-export class Borrowed implements Preparing {
-  static readonly #known = new WeakMap<pg.Client, Borrowed>();
+export class CallerClient implements Preparing {
+  static readonly #known = new WeakMap<pg.Client, CallerClient>();
   readonly #client: pg.Client;
   #direct: boolean | undefined;
   #prepared: string | undefined;
 
   private constructor(client: pg.Client) {
     this.#client = client;
-    Borrowed.#known.set(client, this);
+    CallerClient.#known.set(client, this);
     client.connection.on('commandComplete', ({ text }: { text: string }) => {
       if (FORGETS.test(text)) this.#prepared = undefined;
     });
   }
 
-  static of(client: pg.Client): Borrowed {
-    return Borrowed.#known.get(client) ?? new Borrowed(client);
+  static of(client: pg.Client): CallerClient {
+    return CallerClient.#known.get(client) ?? new CallerClient(client);
   }
 
   call(before: string, argument: string, after: string, prepare = false): Promise<string> {

@@ -7,7 +7,7 @@ export interface Names {
 }
 
 /** Which store a statement is meant for, and by which clock. */
-export interface Site extends Names {
+export interface StoreContext extends Names {
   id: string;
   now: () => number | null;
 }
