@@ -1,14 +1,17 @@
 import { GiveUp } from 'postrider';
 import { httpApi } from 'postrider/http';
-import { expect, onTestFinished } from 'vitest';
+import { afterAll, beforeAll, describe, expect, onTestFinished } from 'vitest';
 import { listen, TOKEN } from '../http/client.js';
 import { events, open } from '../support/post.js';
+import { installed } from '../support/servers.js';
+import { chromiumProgram, launch } from './browser.js';
 
 export const READER = 'token-for-reading';
 
 /** A page that fails the test if it throws, breaks its policy or calls another host. */
 export async function openPage(browser, origin: string) {
   const page = await browser.newPage();
+  page.setDefaultTimeout(Number(process.env.PT ?? 30000));
   const faults = [];
   page.on('pageerror', (error) => faults.push(error.message));
   page.on('console', (line) => /Policy|Trusted/.test(line.text()) && faults.push(line.text()));
@@ -22,8 +25,47 @@ export async function openPage(browser, origin: string) {
   return { page, see, press, confirm: (verb) => press(verb, page.getByRole('dialog')) };
 }
 
+/** Describes tests that share one browser, which `body` is given a way to get. */
+export function inBrowser(title: string, body: (browser: () => unknown) => void) {
+  describe.runIf(installed(chromiumProgram, 'chromium'))(title, () => {
+    let browser: Awaited<ReturnType<typeof launch>>;
+    beforeAll(async () => {
+      browser = await launch();
+    });
+    afterAll(() => browser.close());
+    body(() => browser);
+  });
+}
+
+/** Serves the dashboard of `post` behind `mount`, and opens a page for it. */
+export async function dashboardOf(browser, post, { mount = (api) => api, ...options } = {}) {
+  const api = httpApi(post, { token: TOKEN, tokens: [{ token: READER, scopes: ['read'] }], ...options });
+  const origin = `http://127.0.0.1:${await listen(mount(api))}`;
+  const opened = await openPage(browser, origin);
+  const { page, see } = opened;
+  return {
+    post,
+    origin,
+    ...opened,
+    go: (view) => page.goto(`${origin}/#/${view}`),
+    async enter(token = TOKEN) {
+      await page.goto(`${origin}/#token=${token}`);
+      await see('Oldest due');
+    },
+    row: (name) => page.getByRole('row', { name }).first(),
+    text: () => page.locator('main').innerText(),
+  };
+}
+
+/** Opens a store with these queues, and gives `show`, which signs in at a view of its dashboard. */
+export async function storeWith(browser, queues, options = {}) {
+  const { post } = await open(undefined, { database: ':memory:', queues });
+  const dashboard = await dashboardOf(browser, post, options);
+  return { ...dashboard, show: (view) => dashboard.page.goto(`${dashboard.origin}/#/${view}#token=${TOKEN}`) };
+}
+
 /** A shop behind `mount`, and a page for its dashboard. */
-export async function visit(browser, { mount = (api) => api, ...options } = {}) {
+export async function visit(browser, options = {}) {
   const { post } = await open(undefined, {
     database: ':memory:',
     queues: {
@@ -41,20 +83,9 @@ export async function visit(browser, { mount = (api) => api, ...options } = {}) 
       note('250 queued');
     },
   });
-  const api = httpApi(post, { token: TOKEN, tokens: [{ token: READER, scopes: ['read'] }], ...options });
-  const origin = `http://127.0.0.1:${await listen(mount(api))}`;
-  const opened = await openPage(browser, origin);
-  const { page, see } = opened;
   return {
-    post,
+    ...(await dashboardOf(browser, post, options)),
     world,
-    origin,
-    ...opened,
-    go: (view) => page.goto(`${origin}/#/${view}`),
-    async enter(token = TOKEN) {
-      await page.goto(`${origin}/#token=${token}`);
-      await see('Oldest due');
-    },
     async kill(...refusals) {
       const dead = events(post, 'dead', refusals.length);
       for (const refusal of refusals) await post.publish('order/paid', { refusal });
