@@ -106,7 +106,7 @@ inBrowser("the dashboard's figures", (browser) => {
     const queues = { pulled: { subscribe: 'pulled' }, held: { subscribe: 'held' } };
     const { post, page, show, see, row, text } = await storeWith(browser(), queues);
     await post.publishMany(many(3, { topic: 'pulled' }));
-    await post.pull.claim('pulled', { max: 1 });
+    await post.pull.claim('pulled', { limit: 1 });
     await show('');
     await see('All is well');
     await row('pulled pulled').waitFor();

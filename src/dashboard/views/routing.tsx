@@ -129,7 +129,7 @@ export function Routing({ params }: ViewProps): JSX.Element {
                   identify={({ pattern }) => pattern}
                   empty={<Empty title="No subscriptions">Give a queue a "subscribe" pattern, such as order/*.</Empty>}
                   columns={[
-                    ['Topic or pattern', ({ pattern }) => <code title={pattern}>{pattern}</code>, 'name'],
+                    ['Pattern', ({ pattern }) => <code>{pattern}</code>, 'prose'],
                     [
                       'Queues',
                       ({ targets }) => (
@@ -137,7 +137,7 @@ export function Routing({ params }: ViewProps): JSX.Element {
                           <Few of={targets} most={MOST_NAMED} />
                         </div>
                       ),
-                      'wide prose',
+                      'prose most',
                     ],
                   ]}
                 />

@@ -106,7 +106,7 @@ export function Search({ params }: ViewProps): JSX.Element {
     <>
       <form class="filters" onSubmit={submitTo('search')}>
         <TextField label="Key or id" name="q" params={params} example="order-1042" />
-        <TextField label="Data holds" name="data" params={params} example="ann@example.com" />
+        <TextField label="Data holds" name="data" params={params} example="@example.com" />
         <TextField label="Tenant" name="tenant" params={params} />
         <TextField label="Topic" name="topic" params={params} />
         <QueueField params={params} />

@@ -49,7 +49,7 @@ export function Suppressions({ params }: ViewProps): JSX.Element {
   return (
     <>
       <form class="filters" onSubmit={submitTo('suppressions')}>
-        <TextField label="Address" name="address" params={params} example="ann@example.com" />
+        <TextField label="Address" name="address" params={params} />
         <TextField label="Tenant" name="tenant" params={params} />
         <button type="submit">Look up</button>
       </form>
