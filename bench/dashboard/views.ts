@@ -10,7 +10,10 @@ import { launch } from '../../test/dashboard/browser.js';
 
 const VIEWS = [
   '',
+  '?span=week',
+  'queue?name=thanks',
   'search',
+  'search?data=example.com',
   'search?q=order-777',
   'search?q=777',
   'search?tenant=shop-7',
@@ -21,8 +24,15 @@ const VIEWS = [
   'upcoming?span=week',
   'fairness',
   'routing?topic=order/paid',
+  'tenant?name=shop-7',
+  'unrouted',
+  'schedules',
+  'suppressions',
+  'audit',
+  'upcoming?span=week&queue=survey',
   'search?tenant=nobody',
   'search?topic=no/such',
+  'search?data=nowhere',
 ];
 
 const post = await Postrider.open({ database: process.argv[2]! });
