@@ -29,7 +29,7 @@ const VIEWS = [
   'schedules',
   'suppressions',
   'audit',
-  'upcoming?span=week&queue=survey',
+  'upcoming?span=week&queue=thanks',
   'search?tenant=nobody',
   'search?topic=no/such',
   'search?data=nowhere',

@@ -14,7 +14,7 @@ import type { DeliveryFilter } from './filter.js';
 import { type Finding, findingsOf, type Inspection } from './findings.js';
 import { Fleet, type WorkerStatus } from './fleet.js';
 import { type HistoryOptions, type HistoryPoint, history, type Totals, totals } from './history.js';
-import { queueStatuses } from './queue-status.js';
+import { type QueueStatus, queueStatuses } from './queue-status.js';
 import { type TenantLoad, tenantLoad } from './tenant-load.js';
 
 /** A schedule and its next slot. */
@@ -96,6 +96,11 @@ export class Statistics {
 
   /** Looks for trouble. All is well if no finding is a `problem`. */
   async findings(): Promise<Finding[]> {
+    return (await this.status()).findings;
+  }
+
+  /** @internal The findings with the figures that they were drawn from, which are costly to count twice. */
+  async status(): Promise<{ findings: Finding[]; queues: QueueStatus[]; unrouted: Unrouted[] }> {
     const { catalog, vault } = this.#open;
     const [workers, queues, unrouted, inspection] = await Promise.all([
       this.workers(),
@@ -107,7 +112,8 @@ export class Statistics {
       const queue = catalog.live(name);
       return queue !== undefined && isEndpointQueue(vault, queue);
     };
-    return findingsOf({ workers: workers.length, queues, isEndpoint, unrouted, inspection });
+    const findings = findingsOf({ workers: workers.length, queues, isEndpoint, unrouted, inspection });
+    return { findings, queues, unrouted };
   }
 
   /** The schedules that this instance was opened with, and then the 100 stored ones that are due first. */

@@ -11,6 +11,7 @@ export type CatalogueEvent = z.output<typeof shapes.catalogueEvent>;
 export type Endpoint = z.output<typeof shapes.endpoint>;
 export type EndpointDelivery = z.output<typeof shapes.endpointDelivery>;
 export type Timers = z.output<typeof shapes.upcoming>;
+export type Status = z.output<typeof shapes.storeStatus>;
 export type Finding = z.output<typeof shapes.finding>;
 export type HistoryPoint = z.output<typeof shapes.historyPoint>;
 export type KeptMessage = z.output<typeof shapes.keptMessage>;
@@ -52,7 +53,7 @@ export interface Answers {
   'deliveries/count': { count: number; capped: boolean };
   'dead-letters': { items: DeadGroup[]; capped: boolean; total: number };
   routing: z.output<typeof shapes.routing>;
-  'statistics/findings': { items: Finding[] };
+  'statistics/status': Status;
   'statistics/history': { items: HistoryPoint[] };
   [load: `statistics/tenants/${string}`]: z.output<typeof shapes.tenantLoad>;
   'statistics/workers': { items: Worker[] };

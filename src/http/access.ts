@@ -41,7 +41,9 @@ export class Access {
       const detail = bearer
         ? 'The token is not known here, or has expired.'
         : 'Send a token, as "Authorization: Bearer <token>".';
-      throw new Problem('UNAUTHORIZED', detail, { 'www-authenticate': 'Bearer' });
+      // The dashboard then sends its user to the application's sign-in, and asks for no token.
+      const signIn = this.#authorize && { 'postrider-sign-in': 'application' };
+      throw new Problem('UNAUTHORIZED', detail, { 'www-authenticate': 'Bearer', ...signIn });
     }
     if (operation?.scope && !caller.scopes.includes(operation.scope)) {
       const detail = `This needs the scope "${operation.scope}", and the caller has only: ${caller.scopes.join(', ')}.`;

@@ -268,6 +268,7 @@ export const finding = object({
 });
 
 export const unrouted = object({ topic: string(), count: int() });
+export const storeStatus = object({ findings: array(finding), queues: array(queueStatus), unrouted: array(unrouted) });
 export const schedule = object({
   name: string(),
   cron: string(),

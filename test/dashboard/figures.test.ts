@@ -39,12 +39,15 @@ inBrowser("the dashboard's figures", (browser) => {
     await post.publishMany(many(1500, { topic: 'work', tenant: 'acme' }));
     await post.publishMany(many(5000, { topic: 'work', tenant: 'zenith' }));
     await post.publishMany(many(3000, { topic: 'survey' }));
+    await post.publishMany(range(10).map((n) => ({ topic: `idle/${n}`, data: n, delay: '1h' })));
 
     await show('fairness');
     await row('zenith work 5,000').waitFor();
     expect(await page.locator('tbody tr').first().innerText()).toContain('zenith');
     await go('upcoming?span=day');
-    await see('survey · 3,000');
+    await see('Other queues · 3');
+    await page.getByText('survey · 3,000').click();
+    for (const shown of ['Waiting in survey', 'All queues · 3,010', 'Other queues · 3']) await see(shown);
 
     await go('');
     await see('1,000 queues');

@@ -102,6 +102,8 @@ inBrowser('slips and mishaps in the dashboard', (browser) => {
       isSignedIn = false;
       await go('dead');
       await see('You are signed out');
+      await page.reload();
+      await see('You are signed out');
       expect(await page.getByLabel('Token').count()).toBe(0);
       isSignedIn = true;
       await page.clock.runFor(3000);

@@ -11,7 +11,6 @@ export const READER = 'token-for-reading';
 /** A page that fails the test if it throws, breaks its policy or calls another host. */
 export async function openPage(browser, origin: string) {
   const page = await browser.newPage();
-  page.setDefaultTimeout(Number(process.env.PT ?? 30000));
   const faults = [];
   page.on('pageerror', (error) => faults.push(error.message));
   page.on('console', (line) => /Policy|Trusted/.test(line.text()) && faults.push(line.text()));

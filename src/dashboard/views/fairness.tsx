@@ -28,7 +28,11 @@ function WorkerPools({ worker }: { worker: Worker }): JSX.Element {
   return (
     <Panel title={`${host} · pid ${pid}`} aside={`As of ${span(age)} ago`}>
       <div class="columns">
-        <Pool name="Fair pool" pool={fair} purpose="A reserve for when the burst pool is full, kept for quick and new tenants." />
+        <Pool
+          name="Fair pool"
+          pool={fair}
+          purpose="A reserve for when the burst pool is full, kept for quick and new tenants."
+        />
         <Pool name="Burst pool" pool={burst} purpose="Goes to whoever has used least slot time for their weight." />
       </div>
       <footer title={some(queues, 30)}>

@@ -1,7 +1,7 @@
 import type { JSX } from 'preact';
-import type { Delivery, Queue } from '../answers.js';
+import type { Delivery, Queue, Status } from '../answers.js';
 import { counted, given } from '../format.js';
-import { useLive } from '../live.js';
+import { useAnswer } from '../live.js';
 import { TextField } from '../parts/fields.js';
 import { History } from '../parts/history.js';
 import { None } from '../parts/marks.js';
@@ -10,7 +10,7 @@ import { Empty, Loaded, Panel } from '../parts/panel.js';
 import { Count, OldestDue, PauseAction, QueueBadges } from '../parts/queue-marks.js';
 import { type Column, Table } from '../parts/table.js';
 import { link, submitTo, type ViewProps } from '../route.js';
-import { readStatus, type Status, Trouble } from './trouble.js';
+import { Trouble } from './trouble.js';
 
 function countOf(heading: string, state: Delivery['state'], kind: string): Column<Queue> {
   return [heading, (queue) => <Count queue={queue} state={state} />, kind];
@@ -71,7 +71,7 @@ function Queues({ status, params }: ViewProps & { status: Status }): JSX.Element
 
 /** Trouble first, then what has happened lately, then every queue. */
 export function Overview({ params }: ViewProps): JSX.Element {
-  const status = useLive('status', readStatus);
+  const status = useAnswer('statistics/status');
   return (
     <>
       <Loaded from={status}>{(value) => <Trouble status={value} isOld={status.oldSince !== undefined} />}</Loaded>

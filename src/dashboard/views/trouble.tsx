@@ -1,22 +1,7 @@
 import type { JSX } from 'preact';
-import type { Answers, Finding, Queue } from '../answers.js';
-import { get } from '../api.js';
+import type { Finding, Status } from '../answers.js';
 import { counted, number, sum } from '../format.js';
 import { link } from '../route.js';
-
-/** What the checks have found, and the figures that go with it. */
-export interface Status {
-  findings: Finding[];
-  queues: Queue[];
-  unrouted: Answers['statistics/unrouted']['items'];
-}
-
-export async function readStatus(): Promise<Status> {
-  const [findings, queues] = await Promise.all([get('statistics/findings'), get('queues', { removed: 'true' })]);
-  const hasUnrouted = findings.items.some(({ check }) => check === 'unrouted');
-  const unrouted = hasUnrouted ? (await get('statistics/unrouted')).items : [];
-  return { findings: findings.items, queues: queues.items, unrouted };
-}
 
 const MOST_SHOWN = 3;
 const MOST_NOTES = 50;

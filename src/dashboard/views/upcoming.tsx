@@ -38,16 +38,19 @@ function FallingDue({ params }: ViewProps): JSX.Element {
       <Loaded from={timers}>
         {({ items }) => {
           const byQueue = Map.groupBy(items, (one) => one.queue);
-          const others = byQueue.get(OTHERS);
-          byQueue.delete(OTHERS);
+          const named = [...byQueue]
+            .filter(([one]) => one !== OTHERS)
+            .sort(([, a], [, b]) => total(b) - total(a))
+            .filter(([one], place) => place < NAMED_QUEUES || one === queue);
+          const others = total(items) - sum(named, ([, counts]) => total(counts));
           const points = steps(queue ? (byQueue.get(queue) ?? []) : items, span, step);
           return (
             <>
               <Chart label="Deliveries that fall due" colour="accent" format={number} points={points} />
               <footer class="tabs">
                 {tab('All queues', items)}
-                {[...byQueue].sort(([, a], [, b]) => total(b) - total(a)).map(([one, counts]) => tab(one, counts, one))}
-                {others && <span>Other queues · {number(total(others))}</span>}
+                {named.map(([one, counts]) => tab(one, counts, one))}
+                {others > 0 && <span>Other queues · {number(others)}</span>}
               </footer>
             </>
           );

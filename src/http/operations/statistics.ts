@@ -10,6 +10,7 @@ import {
   items,
   page,
   schedule,
+  storeStatus,
   tenantLoad,
   unrouted,
   upcoming,
@@ -67,6 +68,16 @@ export const statistics: Operation[] = [
   list('backlogs', 'List the lanes with the most due deliveries', backlog, { limit: numeric(z.int()).optional() }),
   list('history', 'Say what happened in each step of the last span', historyPoint, { queue: text, step: span, span }),
   list('findings', 'Look for trouble, as postrider doctor does', finding),
+  operation(
+    {
+      id: 'getStatus',
+      route: 'GET /v1/statistics/status',
+      summary: 'Get the findings, with the queues and unrouted topics that they were drawn from',
+      scope: 'read',
+      result: storeStatus,
+    },
+    ({ post }) => post.statistics.status(),
+  ),
   operation(
     {
       id: 'listUpcoming',
