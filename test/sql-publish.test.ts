@@ -1,5 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
+import { isDeepStrictEqual } from 'node:util';
 import fc from 'fast-check';
 import pg from 'pg';
 import { expect, onTestFinished, test } from 'vitest';
@@ -17,7 +18,8 @@ async function connect(url: string) {
 /** What must be the same whoever published. Times count from `at` if there is one, and otherwise from the publish. */
 function fate({ id: _, messageId: __, publishedAt, dueAt, expiresAt, endedAt, history, ...item }, at?: number) {
   const from = at ?? publishedAt;
-  return { ...item, due: dueAt - from, expires: expiresAt && expiresAt - from };
+  // Why a delivery waits depends on when it is listed.
+  return { ...item, waiting: undefined, due: dueAt - from, expires: expiresAt && expiresAt - from };
 }
 
 const level = fc.constantFrom('a', 'ab', 'b', 'A', 'a.b', 'é', '(', 'a\\');
@@ -57,6 +59,72 @@ const messageOptions = fc
     { requiredKeys: [] },
   )
   .filter(({ delay, at, replace, key }) => !(delay && at) && !(replace && !key));
+
+/** Text joined from pieces, so that it is sometimes well-formed and often nearly so. */
+const joined = (...pieces: string[][]) =>
+  fc.tuple(...pieces.map((some) => fc.constantFrom(...some))).map((parts) => parts.join(''));
+const anyText = fc.oneof(
+  fc.string({ unit: fc.constantFrom(...'aaaé😀//  !*>"\\\t\x1f\x7f\x85\xa0'), maxLength: 4 }),
+  joined(['a'.repeat(248)], ['a', 'aa', 'é', 'aaa', 'aé']),
+);
+const anyValue = fc.constantFrom(true, false, 0, -7, 1.5, 1e-7, 999_999_999, -1e9, '1', [], ['a'], {});
+const anyDuration = fc.oneof(
+  duration,
+  fc.constantFrom(-1, 0.0004, 0.0006, 1e12 - 1, 1e12, 4e12, `${'1s'.repeat(500)} `),
+  joined(
+    ['', '', ' ', '\t', '-'],
+    ['1', '1.5', '.5', '36525', '36526'],
+    ['', ' ', '\t'],
+    ['ms', 'M', 'MS', 'd', 'msecond', 'Mins', 'mo', ''],
+    ['', '', ' ', '\n', '2s', ' 2'],
+  ),
+  joined(
+    ['P', 'p'],
+    ['', '', '1W', '2D', '1W2D', '1M', '1.5D'],
+    ['', 'T', 'T1H', 't1.5m', 'T1.5H0.25S', 'T.5S', 'T1S1H'],
+  ),
+);
+const anyTime = fc.oneof(
+  fc.constantFrom(0, 1, -1, 1e11 - 1, 1e11, 2e12 + 0.5, 253_402_300_799_999, 253_402_300_800_000),
+  joined(
+    ['2040-01-31', '2040-01-31', '2040-02-30', '1970-01-20', '1969-06-01', '9999-12-31'],
+    ['T', ' '],
+    ['09:00', '23:59:59', '09:00:00.123', '09:00:00.1234', '25:00'],
+    [
+      'Z',
+      'Z',
+      'z',
+      '',
+      '+01:00',
+      '-0530',
+      ' +01',
+      ' UTC',
+      '+01:00[Europe/Paris]',
+      '+05:00[Europe/Paris]',
+      '+01:00[Nowhere]',
+    ],
+  ),
+);
+const anyHeaders = fc.dictionary(fc.constantFrom('a', '', 'postrider-queue'), fc.oneof(anyText, anyText, anyValue), {
+  noNullPrototype: true,
+});
+const anyOption = (name: string, values) =>
+  fc.oneof({ arbitrary: values, weight: 5 }, anyValue).map((value) => ['a', { [name]: value }]);
+/** A topic and options of which at most one is likely to be wrong, so that no refusal hides another. */
+const anyMessage = fc.oneof(
+  anyText.map((topic) => [topic, {}]),
+  // SQL's numbers are exact, so it takes any as a name, where the library takes only whole ones.
+  ...['key', 'tenant', 'idempotencyKey'].map((name) =>
+    anyOption(name, anyText).filter(
+      ([, options]) => typeof options[name] !== 'number' || Number.isInteger(options[name]),
+    ),
+  ),
+  ...['delay', 'ttl'].map((name) => anyOption(name, anyDuration)),
+  { arbitrary: anyOption('at', anyTime), weight: 2 },
+  anyOption('headers', anyHeaders),
+  anyOption('queue', fc.constantFrom('all', 'none', '')),
+  ...['priority', 'replace'].map((name) => anyOption(name, anyValue)),
+);
 
 onPostgres('postrider.publish', (store) => {
   async function setUp(options = {}) {
@@ -140,6 +208,39 @@ onPostgres('postrider.publish', (store) => {
     expect(ids.size).toBeLessThan(times.size);
   });
 
+  test('accepts, refuses and stores what the library does, of good and bad input', async () => {
+    const { post: mirror, database, publish } = await setUp();
+    const { post: library } = await open(store, { database, schema: 'library', queues: { all: { subscribe: '>' } } });
+    const messages = fc.sample(anyMessage, { seed: 11, numRuns: 1500 });
+    const refusals = { library: new Set(), sql: new Set() };
+    for (const [n, [topic, options]] of messages.entries()) {
+      await Promise.all([
+        library.publish(topic, n, options).catch((error) => {
+          expect(error.code).toMatch(/^(INVALID|UNKNOWN)_/);
+          refusals.library.add(n);
+        }),
+        publish('$1, $2, $3', [topic, n, options]).catch((error) => {
+          expect(error.message).toMatch(/^postrider: /);
+          refusals.sql.add(n);
+        }),
+      ]);
+    }
+    const outcomes = async (post, refused) => {
+      const stored = new Map((await items(post)).map((item) => [item.data, item]));
+      return messages.map(([, { at }], n) =>
+        refused.has(n) ? 'refused' : stored.has(n) ? fate(stored.get(n), at === undefined ? at : 0) : 'duplicate',
+      );
+    };
+    const [expected, actual] = [await outcomes(library, refusals.library), await outcomes(mirror, refusals.sql)];
+    const drift = messages.flatMap((message, n) =>
+      isDeepStrictEqual(actual[n], expected[n])
+        ? []
+        : JSON.stringify({ message, sql: actual[n], library: expected[n] }),
+    );
+    expect(drift).toEqual([]);
+    expect(Math.min(refusals.sql.size, messages.length - refusals.sql.size)).toBeGreaterThan(200);
+  });
+
   test('takes intervals, timestamps, a window and a queue', async () => {
     const { post, publish } = await setUp({ queues: { all: { subscribe: '>' }, other: { subscribe: 'b' } } });
     await publish(`'a', 1, jsonb_build_object('delay', interval '1 day 90 minutes', 'ttl', interval '0.5 s')`);
@@ -220,7 +321,7 @@ onPostgres('postrider.publish', (store) => {
     expect((await items(post)).map(({ state }) => state)).toEqual(['cancelled', 'waiting']);
     for (const statement of [
       'table postrider.messages',
-      `select postrider.${FUNCTION_PREFIX}cancel('{2}', '{1}', 0)`,
+      `select postrider.${FUNCTION_PREFIX}cancel('{2}', '{1}', 0, null)`,
     ]) {
       await expect(sql.query(statement)).rejects.toThrow('permission denied');
     }

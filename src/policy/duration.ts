@@ -9,7 +9,7 @@ export const LONGEST = 36_525 * DAY;
 /** Epoch milliseconds below this, before March 1973, are as small as waits and as Unix seconds. */
 export const NEAR_EPOCH = 1e11;
 
-const UNITS = new Map<string, number>(
+export const UNITS: ReadonlyMap<string, number> = new Map<string, number>(
   (
     [
       [1, 'ms msec msecs millisecond milliseconds'],
@@ -23,9 +23,9 @@ const UNITS = new Map<string, number>(
 );
 
 /** ISO 8601, less years and months, which have no fixed length. Temporal cannot total weeks without a date. */
-const ISO = /^P(?:(\d+)W)?(?:(\d+)D)?(?:T(?=\d)(?:([\d.]+)H)?(?:([\d.]+)M)?(?:([\d.]+)S)?)?$/i;
+export const ISO: RegExp = /^P(?:(\d+)W)?(?:(\d+)D)?(?:T(?=\d)(?:([\d.]+)H)?(?:([\d.]+)M)?(?:([\d.]+)S)?)?$/i;
 const ISO_UNITS = ['w', 'd', 'h', 'm', 's'];
-const LONGEST_TEXT = 1000;
+export const LONGEST_TEXT = 1000;
 
 /** Epoch milliseconds have been above this since 2001. As a wait it is 31 years. */
 export const SMALLEST_TIMESTAMP = 1e12;

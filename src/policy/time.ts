@@ -6,20 +6,23 @@ import { NEAR_EPOCH } from './duration.js';
 /** A Date, epoch milliseconds, or ISO 8601 text with a zone. */
 export type Instant = Date | number | string;
 
-const YEAR_10000 = 253_402_300_800_000;
-const LONGEST_TEXT = 200;
+export const YEAR_10000 = 253_402_300_800_000;
+export const LONGEST_TIME_TEXT = 200;
 
 function parse(text: string): number {
-  if (text.length > LONGEST_TEXT) return Number.NaN;
+  if (text.length > LONGEST_TIME_TEXT) return Number.NaN;
   // Git, Ruby and some databases put a space before the zone, or write it as UTC.
   const iso = text
     .trim()
     .replace(/ ?(UTC|GMT)$/, 'Z')
     .replace(/ (?=[+-][\d:]+$)/, '');
   try {
-    if (!/\[[^=]*\]/.test(iso)) return Temporal.Instant.from(iso).epochMilliseconds;
     // An offset that contradicts the named zone is refused, and so is a local time that is skipped or repeated.
-    return Temporal.ZonedDateTime.from(iso, { disambiguation: 'reject' }).epochMilliseconds;
+    const time = /\[[^=]*\]/.test(iso)
+      ? Temporal.ZonedDateTime.from(iso, { disambiguation: 'reject' })
+      : Temporal.Instant.from(iso);
+    // A part of a millisecond is rounded up, so that nothing happens early.
+    return time.epochMilliseconds + (time.epochNanoseconds % 1_000_000n > 0n ? 1 : 0);
   } catch {
     return Number.NaN;
   }

@@ -1,34 +1,70 @@
-import { LONGEST, NEAR_EPOCH, SMALLEST_TIMESTAMP } from '../../../policy/duration.js';
+import { ISO, LONGEST, LONGEST_TEXT, NEAR_EPOCH, SMALLEST_TIMESTAMP, UNITS } from '../../../policy/duration.js';
+import { LONGEST_NAME } from '../../../policy/names.js';
+import { LONGEST_TIME_TEXT, YEAR_10000 } from '../../../policy/time.js';
 import type { Names } from '../context.js';
 
 /** A statement that raises an error for the caller. */
 export const refuse = (message: string, ...details: string[]): string =>
   `raise invalid_parameter_value using message = format(${[`'postrider: ${message}'`, ...details].join(', ')})`;
 
-/** The library's checks of a message, for callers that have only SQL. */
+/** The condition on which a text can be no topic, key or tenant. */
+const isBadName = (text: string): string =>
+  `(octet_length(${text}) not between 1 and ${LONGEST_NAME} or ${text} ~ '[\\x01-\\x1f\\x7f]')`;
+
+/** The library's checks of a message, for callers that have only SQL. A property test holds the two together. */
 export const checks = ({ f }: Names): string => `
 create or replace function ${f}milliseconds(options jsonb, name text) returns bigint language plpgsql immutable as $$
 declare
   given text := options->>name;
-  part constant text := '([0-9]+(?:[.][0-9]+)?) *(ms|s|m|h|d|w|(?:milli)?seconds?|m?secs?|minutes?|mins?|hours?|hrs?|days?|weeks?)(?![a-z])';
+  part constant text := '([0-9]+(?:[.][0-9]+)?)\\s*([a-zA-Z]+)';
+  units constant jsonb := '${JSON.stringify(Object.fromEntries(UNITS))}';
   length numeric;
 begin
-  if given is null then return null; end if;
   if jsonb_typeof(options->name) = 'number' then
     length := given;
     if length between ${SMALLEST_TIMESTAMP} and ${LONGEST} then
       ${refuse('%s is a length of time, and %s looks like a timestamp. Give a point in time as "at".', 'name', 'given')};
     end if;
-  elsif given ~ '^([0-9]+ days? )?[0-9]+:[0-9]{2}:[0-9]{2}([.][0-9]+)?$'
-    or given ~* '^P(?=.)([0-9]+W)?([0-9]+D)?(T(?=[0-9])([0-9]+([.][0-9]+)?H)?([0-9]+([.][0-9]+)?M)?([0-9]+([.][0-9]+)?S)?)?$' then
-    -- An interval as JSON shows one, or ISO 8601.
-    length := extract(epoch from upper(given)::interval) * 1000;
-  elsif given ~* ('^( *' || part || ')+ *$') and given !~ 'M(?![a-zA-Z])' then
-    select sum(m[1]::numeric * extract(epoch from ('1' || m[2])::interval)::numeric) * 1000
-    into length from regexp_matches(given, part, 'gi') m;
+  elsif given ~ '^([0-9]+ days? )?[0-9]+:[0-9]{2}:[0-9]{2}([.][0-9]+)?$' then
+    -- An interval, as JSON shows one.
+    length := extract(epoch from given::interval) * 1000;
+  elsif char_length(given) <= ${LONGEST_TEXT} then
+    -- Without its P and T, ISO 8601 is a list of parts like any other.
+    if given ~* '${ISO.source}' then given := translate(lower(given), 'pt', ''); end if;
+    if given ~ ('^(\\s*' || part || ')+\\s*$') then
+      select sum(m[1]::numeric * coalesce((units->>lower(nullif(m[2], 'M')))::numeric, 'NaN'))
+      into length from regexp_matches(given, part, 'g') m;
+    end if;
   end if;
   if length between 0 and ${LONGEST} then return ceil(round(length, 3)); end if;
   ${refuse(`%s must be a duration from 0 to 100 years, as milliseconds or as text such as "30m"; got %s.`, 'name', 'options->name')};
+end $$;
+
+create or replace function ${f}epoch(given jsonb) returns bigint language plpgsql stable as $$
+declare
+  -- The local time, its offset, and the name of its zone.
+  parts text[] := regexp_match(case when char_length(given #>> '{}') <= ${LONGEST_TIME_TEXT} then given #>> '{}' end,
+    '^\\s*([0-9]{4}-.*:[0-9.]+) ?(Z|UTC|GMT|[+-][0-9]{2}(?::?[0-9]{2})?)(?:[[]([a-z][^]=]*)[]])?(?:[[].*[]])?\\s*$', 'i');
+  instant timestamptz;
+  ms numeric;
+begin
+  if jsonb_typeof(given) = 'number' then
+    ms := trunc(given::numeric);
+  elsif parts is not null then
+    begin
+      instant := parts[1] || parts[2];
+      -- An offset that contradicts the named zone is refused.
+      if parts[3] is null or instant at time zone parts[3] = parts[1]::timestamp or parts[2] !~ '^[+-]' then
+        ms := ceil(extract(epoch from instant) * 1000);
+      end if;
+    exception when data_exception then null;
+    end;
+  end if;
+  if ms between 1 and ${NEAR_EPOCH - 1} and (parts is null or ms >= 1e9 and ms < 1e10) then
+    ${refuse('at is %s, which looks like Unix seconds or a duration, and must be epoch milliseconds.', 'given')};
+  end if;
+  if ms >= 0 and ms < ${YEAR_10000} then return ms; end if;
+  ${refuse('at must be a timestamptz, ISO 8601 text with a zone or epoch milliseconds; got %s.', 'left(given::text, 60)')};
 end $$;
 
 create or replace function ${f}check_message(topic text, data json, options jsonb, size integer) returns void language plpgsql as $$
@@ -36,7 +72,7 @@ declare
   name text;
   value jsonb;
 begin
-  if topic is null or octet_length(topic) > 250 or topic ~ '^$|^[!/ ]|[/ ]$|//|[*>\\x01-\\x1f\\x7f]' then
+  if topic is null or ${isBadName('topic')} or topic ~ '^[!/ ]|[/ ]$|//|[*>]' then
     ${refuse('%L is not a topic. Write up to 250 bytes of levels split by "/", with no wildcards.', 'left(topic, 60)')};
   end if;
   if data is null then ${refuse('data is SQL NULL. Pass a JSON value.')}; end if;
@@ -50,12 +86,12 @@ begin
     end if;
   end if;
   if jsonb_typeof(options) <> 'object' then ${refuse('options must be a JSON object.')}; end if;
+  if options ?& '{at,delay}' then ${refuse('at cannot be combined with delay.')}; end if;
   for name, value in select * from jsonb_each(options) loop
     if name = 'secret' then
       ${refuse('SQL cannot encrypt a secret. Publish it through the library or the HTTP API.')};
     elsif name in ('tenant', 'key', 'idempotencyKey', 'queue') then
-      if jsonb_typeof(value) not in ('string', 'number') or octet_length(value #>> '{}') not between 1 and 250
-        or value #>> '{}' ~ '[\\x01-\\x1f\\x7f]' then
+      if jsonb_typeof(value) not in ('string', 'number') or ${isBadName(`value #>> '{}'`)} then
         ${refuse('%s must be a number, or a string of 1 to 250 bytes with no control characters.', 'name')};
       end if;
     elsif name = 'headers' then
@@ -68,14 +104,7 @@ begin
       if jsonb_typeof(value) <> 'boolean' or value::boolean and not options ? 'key' then
         ${refuse('replace must be true or false, and needs a key.')};
       end if;
-    elsif name = 'at' then
-      if options ? 'delay' or value::text !~ '^([0-9]{1,14}|"(19[7-9]|[2-9][0-9]{2})[0-9]-.*:.*(Z|UTC|GMT|[+-][0-9]{2}(:?[0-9]{2})?)([[].*[]])?")$' then
-        ${refuse('at must be a timestamptz, ISO 8601 text with a zone or epoch milliseconds, and cannot be combined with delay.')};
-      end if;
-      if value > '0'::jsonb and value < '${NEAR_EPOCH}'::jsonb then
-        ${refuse('at is %s, which looks like Unix seconds or a duration, and must be epoch milliseconds.', 'value')};
-      end if;
-    elsif name not in ('delay', 'ttl', 'idempotencyWindow') then
+    elsif name not in ('at', 'delay', 'ttl', 'idempotencyWindow') then
       ${refuse('unknown option "%s". Use delay, at, ttl, tenant, key, replace, idempotencyKey, idempotencyWindow, priority, headers or queue.', 'name')};
     end if;
   end loop;

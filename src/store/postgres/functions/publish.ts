@@ -79,7 +79,7 @@ declare
   idempotency_window bigint := coalesce(${duration(f, 'idempotencyWindow')}, ${DAY});
   -- A consumer that forwards its delivery's headers must not pass the mark of a direct message on.
   headers text := nullif((options->'headers') - '${DIRECT_HEADER}', '{}');
-  at bigint;
+  at bigint := case when options ? 'at' then ${f}epoch(options->'at') end;
   prefix text;
   route_keys text[];
   level text;
@@ -91,10 +91,6 @@ declare
   request text;
   result text;
 begin
-  if options ? 'at' then
-    at := case jsonb_typeof(options->'at') when 'number' then (options->>'at')::numeric
-      else ceil(extract(epoch from split_part(options->>'at', '[', 1)::timestamptz) * 1000) end;
-  end if;
   if direct is not null then
     headers := coalesce(headers, '{}')::jsonb || jsonb_build_object('${DIRECT_HEADER}', direct);
   end if;
