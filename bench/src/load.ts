@@ -70,3 +70,6 @@ export function watchMemory(): () => number {
   setInterval(sample, 50).unref();
   return sample;
 }
+
+/** One of `count` tenants, where the kth gets about 1/k as much as the first. */
+export const unlikeTenant = (n: number, count: number) => `shop-${Math.floor(count ** ((n * 0.618034) % 1))}`;

@@ -6,12 +6,15 @@ import { growthCases } from './growth.js';
 import { idle } from './idle.js';
 import { latencyCases } from './latency.js';
 import { operatingCases } from './operating.js';
+import { productionCases } from './production.js';
 import { publishingCases } from './publishing.js';
 import { serverCases } from './server.js';
+import { steadyCases } from './steady.js';
 import { widthCases } from './width.js';
 
 export const groups: Record<string, Cases> = {
   main: { ...drainingCases, ...publishingCases, ...latencyCases, idle },
+  production: { ...steadyCases, ...productionCases },
   growth: growthCases,
   width: { ...widthCases, ...operatingCases },
   destinations: destinationCases,

@@ -50,17 +50,6 @@ export const widthCases: Cases = {
     },
   },
 
-  'failing-once': {
-    title: 'Drain 50,000 that each fail once and are retried after 10 ms',
-    baseline: 'drain',
-    setup: { features: { queue: { retry: { delays: [10] } } } },
-    ...draining(50_000, plainMessage, {
-      handler(_, attempt) {
-        if (attempt === 1) throw new Error('The first attempt fails');
-      },
-    }),
-  },
-
   keys: drainWith('with a key each', keyed(BACKLOG)),
   secrets: drainWith('with an encrypted secret each', secretive, {
     open: { secretKeys: [Buffer.alloc(32, 'benchmark').toString('base64')] },
@@ -71,7 +60,6 @@ export const widthCases: Cases = {
     measure: async (run) => draining(BACKLOG).measure(await withSchema(run)),
   },
   ordered: drainWith('in order, on 10,000 keys', keyed(10_000), { queue: { ordered: true } }),
-  capped: drainWith('with a concurrency of 8', plainMessage, { queue: { concurrency: 8 } }),
   'rate-limited': {
     title: 'Drain 25,000 at a rate of 5,000/s',
     setup: { features: { queue: { rate: '5000/s' } } },

@@ -10,7 +10,13 @@ interface Settings {
   max?: number;
 }
 
-const prompt = { latency: { concurrency: 1 }, timers: { concurrency: 4 }, slowHandlers: { concurrency: 64 } };
+const prompt = {
+  latency: { concurrency: 1 },
+  tenAtOnce: { concurrency: 10, removeOnComplete: true },
+  oneAtOnce: { concurrency: 1, removeOnComplete: true },
+  timers: { concurrency: 4 },
+  slowHandlers: { concurrency: 64 },
+};
 
 export const onPostgres: Driver = {
   settings: { throughput: { concurrency: 32, max: 10, removeOnComplete: true }, publishing: { max: 10 }, ...prompt },
@@ -34,9 +40,10 @@ export const onFlushedRedis: Driver = {
 
 async function open(setup: Setup, settings: Settings, connection: ConnectionOptions): Promise<Client> {
   const { concurrency = 1, workers = 1, removeOnComplete = false } = settings;
+  const retry = setup.retryAfter ? { attempts: 2, backoff: setup.retryAfter } : {};
   const queues = new Map<string, Queue>();
   for (const name of setup.queues) {
-    const queue = new Queue(name, { connection, defaultJobOptions: { removeOnComplete } });
+    const queue = new Queue(name, { connection, defaultJobOptions: { removeOnComplete, ...retry } });
     await queue.waitUntilReady();
     queues.set(name, queue);
   }
@@ -50,7 +57,11 @@ async function open(setup: Setup, settings: Settings, connection: ConnectionOpti
     publishMany: (queue, messages) => queues.get(queue)!.addBulk(messages.map(job)),
     broadcast: ({ data }) => Promise.all(all.map((queue) => queue.add('job', data))),
     async work(handler) {
-      const start = (name: string) => new Worker(name, async ({ data }) => handler(data), { connection, concurrency });
+      const start = (name: string) =>
+        new Worker(name, async ({ data, attemptsMade }) => handler(data, attemptsMade + 1), {
+          connection,
+          concurrency,
+        });
       const running = setup.queues.flatMap((name) => Array.from({ length: workers }, () => start(name)));
       await Promise.all(running.map((worker) => worker.waitUntilReady()));
       return { stop: () => Promise.all(running.map((worker) => worker.close())) };

@@ -15,13 +15,16 @@ export interface Message {
 export type Handler = (data: Payload, attempt?: number) => void | Promise<void>;
 
 /** The kind of work that a rival is tuned for. */
-export type Tuning = 'throughput' | 'publishing' | 'latency' | 'timers' | 'slowHandlers' | 'idle';
+export type Tuning =
+  'throughput' | 'publishing' | 'latency' | 'timers' | 'slowHandlers' | 'idle' | 'steady' | 'oneAtOnce' | 'tenAtOnce';
 
 export interface Setup {
   database: string;
   queues: string[];
   /** Every queue subscribes to one topic, for `broadcast`. */
   fanOut?: boolean;
+  /** A failed message is tried once more, after this many milliseconds. */
+  retryAfter?: number;
   /** Postrider's `open` options and queue options, in the cases that measure a feature. */
   features?: { open?: object; queue?: object };
 }
@@ -34,6 +37,8 @@ export interface Client {
   /** The same through an SQL function, where `publishIn` goes through a library. */
   publishBySql?: Client['publishIn'];
   broadcast?(message: Message): Promise<unknown>;
+  /** Claims one message and acknowledges it. */
+  pullOne?(queue: string): Promise<unknown>;
   /** Starts one worker on all queues. Its `stop` resolves once every outcome is stored. */
   work(handler: Handler): Promise<{ stop(): Promise<unknown> }>;
   /** Whether the store still holds waiting or running work. */

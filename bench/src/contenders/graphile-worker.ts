@@ -10,6 +10,7 @@ export const settings = {
   // It has no timer for the next due job, so its poll decides.
   timers: { concurrentJobs: 1, pollInterval: 5 },
   slowHandlers: { concurrentJobs: 64, localQueue: { size: 65 }, ...batched },
+  steady: { concurrentJobs: 24, localQueue: { size: 500 }, completeJobBatchDelay: 50 },
   idle: { concurrentJobs: 24, localQueue: { size: 25 } },
 };
 

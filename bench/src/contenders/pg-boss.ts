@@ -12,6 +12,7 @@ export const settings = {
   latency: { notify: true, batchSize: 10, ...eager },
   timers: { batchSize: 100, ...eager },
   slowHandlers: { notify: true, batchSize: 2, localConcurrency: 32, localGroupConcurrency: 24, ...eager },
+  steady: { batchSize: 500, ...eager },
   idle: { notify: true },
 } satisfies Record<string, Settings>;
 
@@ -39,6 +40,10 @@ export async function open({ database, queues, fanOut }: Setup, tuned: Settings)
     publishIn: (tx, queue, { data }) =>
       boss.send(queue, data, { db: { executeSql: (text, values) => tx.query(text, values) } }),
     broadcast: ({ data }) => boss.publish(BROADCAST, data),
+    async pullOne(queue) {
+      const [job] = await boss.fetch(queue);
+      return boss.complete(queue, job!.id);
+    },
     async work(handler) {
       for (const queue of queues) {
         await boss.work<Payload>(queue, workOptions, async (jobs) => {

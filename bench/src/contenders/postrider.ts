@@ -4,8 +4,9 @@ import type { Client, Payload, Setup } from './contender.js';
 const BROADCAST = 'broadcast';
 
 /** Each queue subscribes to the topic of its own name. */
-export function openPostrider({ database, queues, fanOut, features }: Setup) {
-  const define = (name: string) => [name, { subscribe: fanOut ? BROADCAST : name, ...features?.queue }];
+export function openPostrider({ database, queues, fanOut, retryAfter, features }: Setup) {
+  const retry = retryAfter && { retry: { delays: [retryAfter] } };
+  const define = (name: string) => [name, { subscribe: fanOut ? BROADCAST : name, ...retry, ...features?.queue }];
   return Postrider.open({ database, queues: Object.fromEntries(queues.map(define)), ...features?.open });
 }
 
@@ -16,10 +17,14 @@ export async function open(setup: Setup): Promise<Client> {
   return {
     publish: (topic, { data, ...options }) => post.publish(topic, data, options),
     publishMany: (topic, messages) => post.publishMany(messages.map((message) => ({ topic, ...message }))),
-    publishIn: (tx, topic, { data }) => post.publish(topic, data, { tx }),
+    publishIn: (tx, topic, { data, tenant }) => post.publish(topic, data, { tx, tenant }),
     publishBySql: (tx, topic, { data }) =>
       tx.query({ name: 'publish', text: 'SELECT FROM postrider.publish($1, $2::json)', values: [topic, data] }),
     broadcast: ({ data }) => post.publish(BROADCAST, data),
+    async pullOne(queue) {
+      const [delivery] = await post.pull.claim(queue);
+      return post.pull.settle([{ receipt: delivery!.receipt, outcome: 'ack' }]);
+    },
     async work(handler) {
       const handle = (delivery: { data: unknown; attempt: number }) =>
         handler(delivery.data as Payload, delivery.attempt);
