@@ -12,6 +12,8 @@ interface Call {
   drafts: Draft[];
   /** A call that makes a group has a statement to itself. */
   whenEnded?: Announcement | null;
+  /** Until when it waits for a key that somebody holds, by `performance.now`. */
+  giveUpAt?: number;
   resolve(published: Published[]): void;
   reject(error: unknown): void;
 }
@@ -31,10 +33,19 @@ function concernsAll(error: unknown): boolean {
   return error instanceof PostriderError && ['OUTCOME_UNKNOWN', 'DATABASE_UNAVAILABLE', 'CLOSED'].includes(error.code);
 }
 
+/** Calls with the same name need the same locks. A list has none, since any of its keys may be the one that is held. */
+function lockNameOf({ drafts }: Call): string | undefined {
+  const [only] = drafts;
+  if (drafts.length !== 1 || !only) return undefined;
+  return JSON.stringify([only.tenant, only.topic, only.queue, only.key, only.replace || only.idempotency?.key]);
+}
+
 /** Merges concurrent publishes into one statement, and parts them again if one spoils it for the rest. */
 export class Merger {
   readonly #engine: Engine;
   readonly #sending = new Set<Promise<void>>();
+  /** By lock name, the calls behind one that is waiting for its key. Merged with others, they would delay those too. */
+  readonly #blocked = new Map<string | undefined, Call[]>();
   #waiting: Call[] = [];
   #inFlight = 0;
   #scheduled = false;
@@ -47,7 +58,9 @@ export class Merger {
   /** The drafts are stored all together or not at all. */
   add(drafts: Draft[], whenEnded: Announcement | null): Promise<Published[]> {
     return new Promise((resolve, reject) => {
-      this.#waiting.push({ drafts, whenEnded, resolve, reject });
+      const call = { drafts, whenEnded, resolve, reject };
+      if (this.#joinBlocked(call)) return;
+      this.#waiting.push(call);
       this.#schedule();
     });
   }
@@ -161,12 +174,32 @@ export class Merger {
       };
       return void (await Promise.all(calls.map(alone)));
     }
-    let error = failure;
-    const giveUpAt = performance.now() + LONGEST_CONTENTION;
+    const error = failure instanceof Contended ? await this.#waitForKey(calls[0]!, failure) : failure;
+    if (error) for (const { reject } of calls) reject(error);
+  }
+
+  #joinBlocked(call: Call): boolean {
+    const behind = this.#blocked.size > 0 ? this.#blocked.get(lockNameOf(call)) : undefined;
+    if (!behind) return false;
+    call.giveUpAt ??= performance.now() + LONGEST_CONTENTION;
+    behind.push(call);
+    return true;
+  }
+
+  /** Tries a call again until its key is free. Gives the failure, if there is one. */
+  async #waitForKey(call: Call, failure: Contended): Promise<unknown> {
+    if (this.#joinBlocked(call)) return undefined;
+    const [name, behind] = [lockNameOf(call), [] as Call[]];
+    const giveUpAt = call.giveUpAt ?? performance.now() + LONGEST_CONTENTION;
+    if (name !== undefined) this.#blocked.set(name, behind);
+    let error: unknown = failure;
     for (let pause = 5; error instanceof Contended && performance.now() < giveUpAt; pause = Math.min(pause * 2, 500)) {
       await sleep(pause * (0.5 + Math.random()));
-      error = await this.#write(calls);
+      error = await this.#write([call]);
     }
-    if (error) for (const { reject } of calls) reject(error);
+    this.#blocked.delete(name);
+    this.#waiting = behind.concat(this.#waiting);
+    this.#schedule();
+    return error;
   }
 }

@@ -121,4 +121,18 @@ onPostgres('replace in open transactions', (store) => {
     await racing.then(second.commit);
     expect((await items(post, { key: 'k', state: 'waiting' })).map(({ data }) => data)).toEqual(['second']);
   });
+
+  test('publishes that pile up behind a held key are stored in their order once it is free', async () => {
+    const { post, database } = await open(store, { queues });
+    const holder = await begin(store, database);
+    await post.publish('a', 'held', { ...newest, tx: holder.tx });
+    const blocked = [];
+    for (const n of range(30)) {
+      blocked.push(post.publish('a', n, newest));
+      await post.publish('a', 'unrelated', { key: `other-${n}`, replace: true });
+    }
+    await holder.commit();
+    await Promise.all(blocked);
+    expect((await items(post, { key: 'k', state: 'waiting' })).map(({ data }) => data)).toEqual([29]);
+  });
 });
