@@ -6,8 +6,9 @@ import { CLAIM_BYTES, type DeliveryRow, type Polled } from '../store/claims.js';
 import type { Wake } from '../store/records.js';
 import { WakeList } from '../store/wakes.js';
 import { performance } from '../timers.js';
+import { Batcher } from './batcher.js';
 import type { Outstanding } from './outstanding.js';
-import { PulledQueue, type Taken } from './pulled-queue.js';
+import { PulledQueue, type Taken, type Terms } from './pulled-queue.js';
 
 export interface Round {
   rows: DeliveryRow[];
@@ -40,6 +41,8 @@ export class PullClaimer {
   readonly #closing: AbortSignal;
   readonly #pruner: Pruner;
   readonly #queues = new Map<number, Watched>();
+  /** By queue and lease, the consumers that want one delivery each. */
+  readonly #batchers = new Map<string, Batcher<void, Round | undefined>>();
   #pruning = false;
 
   constructor(engine: Engine, outstanding: Outstanding, closing: AbortSignal) {
@@ -50,7 +53,39 @@ export class PullClaimer {
   }
 
   async round(name: string, limit: number, lease: number): Promise<Round> {
+    // The members of a digest have to share a lease.
+    if (limit > 1 || this.#engine.catalog.require(name).rules.digest) return this.#round(name, limit, { lease });
+    const key = `${lease} ${name}`;
+    for (;;) {
+      const batcher =
+        this.#batchers.get(key) ??
+        new Batcher(
+          ({ length }) => this.#oneEach(name, length, lease),
+          () => this.#batchers.delete(key),
+        );
+      this.#batchers.set(key, batcher);
+      const round = await batcher.add();
+      if (round) return round;
+    }
+  }
+
+  /** One round for several consumers. Those for whom it stopped short, as it does at a suspect, get no answer. */
+  async #oneEach(name: string, consumers: number, lease: number): Promise<(Round | undefined)[]> {
+    const { rows, retryIn } = await this.#engine.context.run(() =>
+      this.#round(name, consumers, { lease, separate: consumers > 1 }),
+    );
+    const shares = new Map<string, DeliveryRow[]>();
+    for (const row of rows) {
+      const share = row.digest ?? row.message;
+      if (!shares.get(share)?.push(row)) shares.set(share, [row]);
+    }
+    const rounds = [...shares.values()].map((share) => ({ rows: share, retryIn }));
+    return rounds.length > 0 ? rounds : Array(consumers).fill({ rows, retryIn });
+  }
+
+  async #round(name: string, limit: number, terms: Terms): Promise<Round> {
     const { catalog, clock } = this.#engine;
+    const { lease } = terms;
     const watched = this.#watch(catalog.require(name).id);
     const { lanes } = watched;
     const round: Round = { rows: [], retryIn: Number.POSITIVE_INFINITY };
@@ -82,7 +117,7 @@ export class PullClaimer {
         if (suspicion && round.rows.length > 0) break;
         continue;
       }
-      const taken = await lanes.claim(catalog.require(name), limit - count, lease);
+      const taken = await lanes.claim(catalog.require(name), limit - count, terms);
       take(taken);
       if (taken.exhausted) break;
     }

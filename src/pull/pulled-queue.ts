@@ -4,7 +4,7 @@ import { laneLimit } from '../policy/limits.js';
 import type { Queue } from '../queues/queue.js';
 import { Scheduler } from '../scheduling/scheduler.js';
 import type { GrantedSlot, LaneShare, QueueShare } from '../scheduling/shares.js';
-import type { DeliveryRow, LaneRequest, LaneScan, LaneSettings, Polled } from '../store/claims.js';
+import type { ClaimRequest, DeliveryRow, LaneRequest, LaneScan, LaneSettings, Polled } from '../store/claims.js';
 import { performance } from '../timers.js';
 
 /** What this instance knows of one tenant's deliveries. */
@@ -26,6 +26,9 @@ export interface Taken {
   /** When a limit will allow more. */
   retryIn: number;
 }
+
+/** The terms of a claim. */
+export type Terms = Pick<ClaimRequest, 'lease' | 'separate'>;
 
 const PAGE = 200;
 /** A consumer may hold thousands of deliveries, so the time of those still out is added up only this often. */
@@ -92,10 +95,10 @@ export class PulledQueue {
   }
 
   /** Claims up to `limit` deliveries from the lanes that the scheduler picks. */
-  async claim(queue: Queue, limit: number, lease: number): Promise<Taken> {
+  async claim(queue: Queue, limit: number, terms: Terms): Promise<Taken> {
     const granted = this.#grant(limit);
     try {
-      return await this.#claim(queue, granted, lease, 0);
+      return await this.#claim(queue, granted, terms, 0);
     } finally {
       for (const slot of [...granted.values()].flat()) this.release(slot);
     }
@@ -103,7 +106,7 @@ export class PulledQueue {
 
   /** Claims one suspect, which a consumer gets by itself. */
   claimSuspect(queue: Queue, tenant: string, suspicion: number, lease: number): Promise<Taken> {
-    return this.#claim(queue, new Map([[this.#lane(tenant), []]]), lease, suspicion);
+    return this.#claim(queue, new Map([[this.#lane(tenant), []]]), { lease }, suspicion);
   }
 
   release(slot: PullSlot): void {
@@ -138,7 +141,7 @@ export class PulledQueue {
   }
 
   /** Takes the slots that it starts out of `granted`. */
-  async #claim(queue: Queue, granted: Map<Share, PullSlot[]>, lease: number, suspicion: number): Promise<Taken> {
+  async #claim(queue: Queue, granted: Map<Share, PullSlot[]>, terms: Terms, suspicion: number): Promise<Taken> {
     const { store, clock, time } = this.#engine;
     const { rules } = queue;
     const lanes = [...granted.keys()];
@@ -154,7 +157,7 @@ export class PulledQueue {
       : undefined;
     const counts = requests.map(({ count }, n) => admitted?.lanes[n]?.starts.length ?? count);
     const asked = requests.map((request, n) => ({ ...request, count: counts[n]! })).filter(({ count }) => count > 0);
-    const request = { lanes: asked, lease, suspicion, dueBy: null, limiter: admitted?.limiter ?? null };
+    const request = { ...terms, lanes: asked, suspicion, dueBy: null, limiter: admitted?.limiter ?? null };
     const claimed = asked.length > 0 ? await store.work.claim(request) : undefined;
     if (claimed) time.sync(claimed.now);
     if (claimed?.result === 'refused') {

@@ -1,11 +1,12 @@
 import { type Result, resultOf } from '../delivering/results.js';
-import { settleOnce } from '../delivering/settlement.js';
+import { batchKindOf, settleOnce } from '../delivering/settlement.js';
 import type { Engine } from '../engine.js';
 import type { Verdict } from '../policy/outcomes.js';
 import { presentable } from '../policy/text.js';
 import type { Conflict, DeliveryRow } from '../store/claims.js';
 import { Contended } from '../store/store.js';
 import { sleep } from '../timers.js';
+import { Batcher } from './batcher.js';
 import type { Outstanding } from './outstanding.js';
 import { receiptOf, refOf } from './receipts.js';
 
@@ -39,6 +40,7 @@ function verdictOf({ outcome, wait }: CheckedOutcome, error: string | undefined)
 export class PullSettler {
   readonly #engine: Engine;
   readonly #outstanding: Outstanding;
+  readonly #batcher = new Batcher((results: Result[]) => this.#storeTogether(results));
 
   constructor(engine: Engine, outstanding: Outstanding) {
     this.#engine = engine;
@@ -78,12 +80,23 @@ export class PullSettler {
     const conflicts = new Map<Result, Conflict | undefined>();
     for (let left = results, pause = 2; left.length > 0; pause *= 2) {
       if (pause > 4096) throw new Contended('a delivery is being cancelled');
-      const found = await settleOnce(this.#engine, left);
+      // Only a first try at what waits for no lock is shared with other consumers.
+      const shared = pause === 2 && left.length === 1 && batchKindOf(left[0]!) === 'plain';
+      const found = shared
+        ? new Map([[left[0]!, await this.#batcher.add(left[0]!)]])
+        : await settleOnce(this.#engine, left);
       for (const result of left) conflicts.set(result, found.get(result));
       left = left.filter((result) => found.get(result) === 'locked');
       if (left.length > 0) await sleep(pause);
     }
     return conflicts;
+  }
+
+  /** Of several results for one receipt, the first counts. */
+  async #storeTogether(results: Result[]): Promise<(Conflict | undefined)[]> {
+    const firsts = new Map(results.toReversed().map((result) => [receiptOf(result.row), result]));
+    const conflicts = await this.#engine.context.run(() => settleOnce(this.#engine, [...firsts.values()].reverse()));
+    return results.map((result) => (firsts.get(receiptOf(result.row)) === result ? conflicts.get(result) : 'lost'));
   }
 
   async #settle(

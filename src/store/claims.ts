@@ -96,6 +96,8 @@ export interface ClaimRequest {
   dueBy: number | null;
   /** Without it, nothing is claimed from a lane whose tenant has limits. */
   limiter: LimiterUpdate | null;
+  /** Gives each delivery a token and a lease of its own, since each goes to another consumer. */
+  separate?: boolean;
 }
 
 export interface Claimed {

@@ -21,3 +21,21 @@ eachStore('a lease that pulled deliveries share', (store) => {
     expect(await post.pull.settle([{ receipt: b.receipt, outcome: 'ack' }])).toEqual(['stored']);
   });
 });
+
+eachStore('consumers that pull one each at the same moment', (store) => {
+  test('get different deliveries, each under a lease of its own', async () => {
+    const { post, database } = await open(store, { queues: queuesNamed(['job']) });
+    await post.publishMany(numbered(5, 'job'));
+    const claims = await Promise.all(Array.from({ length: 8 }, () => post.pull.claim('job', { lease: '1h' })));
+    expect(claims.map(({ length }) => length)).toEqual([1, 1, 1, 1, 1, 0, 0, 0]);
+    const pulled = claims.flat();
+    expect(new Set(pulled.map(({ id }) => id)).size).toBe(5);
+    await post.pull.extend([pulled[0].receipt], { lease: '3h' });
+    const ends = await sql(database, 'select expires_at from $claims');
+    expect(ends.filter(({ expires_at }) => Number(expires_at) > Date.now() + 7_200_000)).toHaveLength(1);
+
+    const settling = [...pulled, pulled[0]].map(({ receipt }) => post.pull.settle([{ receipt, outcome: 'give-up' }]));
+    expect((await Promise.all(settling)).flat()).toEqual([...Array(5).fill('stored'), 'lost']);
+    expect(await sql(database, 'select token from $claims')).toEqual([]);
+  });
+});

@@ -71,8 +71,10 @@ export class PostgresWork implements WorkStore {
   async claim(request: Claims.ClaimRequest): Promise<Claims.Claimed> {
     const text = await this.#call('claim', { ...request, lanes: request.lanes.map(encodeLane) });
     const [now, token, result, settings, ...records] = text.split('\x1e') as ClaimReply;
-    const rows = records.map((record) => decodeRow(record, token)).sort(inLaneOrder);
-    return { now: Number(now), token, result, rows, settings: JSON.parse(settings) };
+    const rows = request.separate
+      ? decodeClaimed(records.join('\x1e'))
+      : records.map((record) => decodeRow(record, token));
+    return { now: Number(now), token, result, rows: rows.sort(inLaneOrder), settings: JSON.parse(settings) };
   }
 
   async renew(tokens: string[], lease: number): Promise<Claims.Renewal> {

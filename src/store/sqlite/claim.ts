@@ -55,7 +55,7 @@ function pick(db: Session, lanes: LaneRequest[], { suspicion, dueBy }: ClaimRequ
 }
 
 export function claim(db: Session, request: ClaimRequest): Claimed {
-  const { lanes, lease, limiter } = request;
+  const { lanes, limiter } = request;
   const now = db.now();
   const versions = new Map(lanes.map(({ queue, version }) => [queue, version]));
   const changed = [...versions].some(
@@ -70,8 +70,12 @@ export function claim(db: Session, request: ClaimRequest): Claimed {
   );
   const open = closed.size > 0 ? lanes.filter(({ queue, tenant }) => !closed.has(`${queue} ${tenant}`)) : lanes;
   const { rows, result } = pick(db, open, request);
-  if (rows.length === 0) return { now, token: '0', rows, result, settings };
+  if (request.separate) for (const row of rows) putUnderLease(db, [row], request);
+  else if (rows.length > 0) putUnderLease(db, rows, request);
+  return { now, token: rows[0]?.token ?? '0', rows, result, settings };
+}
 
+function putUnderLease(db: Session, rows: DeliveryRow[], { lease, limiter }: ClaimRequest): void {
   const token = db.value<string>(
     'update $store set last_claim_token = last_claim_token + 1 returning cast(last_claim_token as text)',
   )!;
@@ -91,7 +95,6 @@ export function claim(db: Session, request: ClaimRequest): Claimed {
       'update $deliveries set claim_token = ? where message_id in (select value from json_each(?)) and +queue_id = ?';
     db.run(sql, token, `[${messages}]`, queue);
   }
-  return { now, token, rows, result, settings };
 }
 
 export function usage(db: Session, requests: LaneRequest[], suspicion: number): LimitUsage {

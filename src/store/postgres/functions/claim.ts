@@ -50,6 +50,22 @@ ${take(names, 'take', '', `${s}.messages`)}
 
 -- A backlog's ids lie close together, and one scan of their range costs half of what a look-up for each does.${take(names, 'take_range', 'set enable_hashjoin = on set enable_nestloop = off', `(select * from ${s}.messages where id between low and high)`)}
 
+-- Puts each row under a lease of its own, and gives pairs of a token and a record.
+create or replace function ${f}take_separately(picked tid[], header text, input jsonb) returns text language plpgsql as $$
+declare
+  records text;
+begin
+  with taken as (
+    update ${s}.deliveries set claim_token = nextval('${s}.claim_tokens') where ctid = any(picked) returning *
+  ), leased as (
+    insert into ${s}.claims (token, expires_at, queue_id, message_ids)
+    select claim_token, ${REAL_NOW} + (input->'lease')::bigint, queue_id, array[message_id] from taken
+  )
+  select string_agg(concat(d.claim_token, E'\\x1e', ${record()}), E'\\x1e') into records
+  from taken d left join ${s}.messages m on m.id = d.message_id;
+  return concat_ws(E'\\x1e', header, records);
+end $$;
+
 -- Adds the members of their digests to the picked rows, and leaves out the rows for which the budget has no room.
 create or replace function ${f}within_budget(picked tid[], sizes integer[], digests bigint, out kept tid[], out whole boolean)
 language plpgsql as $$
@@ -132,6 +148,7 @@ begin
   ${LIMIT_SENDING};
   new_token := nextval('${s}.claim_tokens');
   header := concat_ws(E'\\x1e', ${NOW}, new_token, result, all_settings);
+  if input->'separate' = 'true' then return ${f}take_separately(picked, header, input); end if;
   if cardinality(picked) >= 100 and digests = 0 and high - low < 2 * cardinality(picked) and total < 1000 * cardinality(picked) then
     return ${f}take_range(picked, new_token, header, input, low, high);
   end if;
