@@ -83,7 +83,8 @@ export function assemble(
   const recorder: Recorder = new Recorder({
     engine,
     leases,
-    moreExpected: () => prefetched.count + runner.running > 0,
+    moreExpected: (streaming) =>
+      prefetched.count + runner.running > 0 || (streaming && !once && engine.clock.stored() === null),
     freed: ({ queue, tenant }) => lanes.settled(queue, tenant),
     written: () => dispatcher.schedule(),
   });

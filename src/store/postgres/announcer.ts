@@ -107,17 +107,19 @@ export class Announcer {
   #sendIn(wait: number, resting = false): void {
     clearTimeout(this.#timer);
     this.#resting = resting;
-    this.#timer = setTimeout(
-      async () => {
-        const streaming = !this.#resting && !this.#news && this.#hints >= STREAM.publishes;
-        if (streaming) return this.#sendIn(this.#lastSent + STREAM.spacing - performance.now(), true);
-        this.#resting = false;
-        await this.#send();
-        this.#timer = undefined;
-        this.#schedule();
-      },
-      Math.max(wait, 0),
-    ).unref();
+    this.#timer = setTimeout(() => this.#sendDue(), Math.max(wait, 0)).unref();
+    // A timer takes a millisecond at least. It stays set, as the sign that a notification is under way.
+    if (wait <= 0) void this.#sendDue();
+  }
+
+  async #sendDue(): Promise<void> {
+    clearTimeout(this.#timer);
+    const streaming = !this.#resting && !this.#news && this.#hints >= STREAM.publishes;
+    if (streaming) return this.#sendIn(this.#lastSent + STREAM.spacing - performance.now(), true);
+    this.#resting = false;
+    await this.#send();
+    this.#timer = undefined;
+    this.#schedule();
   }
 
   async #send(): Promise<void> {

@@ -10,6 +10,8 @@ const FORGETS = /^(DISCARD ALL|DEALLOCATE)/;
 /** A transaction that can be told which of its statements is worth preparing. */
 export interface Preparing extends PostgresTransaction {
   call(before: string, argument: string, after: string, prepare?: boolean): Promise<string>;
+  /** Calls back once it has committed or rolled back, if its client tells. */
+  onEnd?(callback: () => void): void;
 }
 
 /** The caller's `pg` client. It keeps one statement prepared, unless a pooler stands in between. */
@@ -18,6 +20,7 @@ export class CallerClient implements Preparing {
   readonly #client: pg.Client;
   #direct: boolean | undefined;
   #prepared: string | undefined;
+  readonly #onEnd: (() => void)[] = [];
 
   private constructor(client: pg.Client) {
     this.#client = client;
@@ -25,10 +28,17 @@ export class CallerClient implements Preparing {
     client.connection.on('commandComplete', ({ text }: { text: string }) => {
       if (FORGETS.test(text)) this.#prepared = undefined;
     });
+    client.on('drain', () => {
+      if (client.getTransactionStatus() === 'I') for (const callback of this.#onEnd.splice(0)) callback();
+    });
   }
 
   static of(client: pg.Client): CallerClient {
     return CallerClient.#known.get(client) ?? new CallerClient(client);
+  }
+
+  onEnd(callback: () => void): void {
+    this.#onEnd.push(callback);
   }
 
   call(before: string, argument: string, after: string, prepare = false): Promise<string> {

@@ -56,12 +56,15 @@ export class PostgresWrites implements Joined {
   readonly #context: StoreContext;
   readonly #announcer: Announcer;
   readonly #own: boolean;
+  readonly #afterCommit: (transaction: string, wake: Wake) => void;
 
   constructor(tx: Preparing, context: StoreContext, announcer: Announcer, own: boolean) {
     this.#tx = own ? tx : { call: (...parts) => tx.call(...parts).catch(explainMissing) };
     this.#context = context;
     this.#announcer = announcer;
     this.#own = own;
+    this.#afterCommit = (transaction, wake) =>
+      tx.onEnd ? tx.onEnd(() => announcer.announce(wake)) : announcer.afterCommit(transaction, wake);
   }
 
   async catalog(since: number): Promise<CatalogChanges> {
@@ -80,17 +83,18 @@ export class PostgresWrites implements Joined {
 
   async publish(publication: Publication, wake: Wake): Promise<Stored | 'stale'> {
     const { f, id: store, now } = this.#context;
-    const locks = contends(publication);
-    const lockTimeout = this.#own ? (locks ? KEY_WAIT : TABLE_WAIT) : null;
+    const lockTimeout = this.#own ? (contends(publication) ? KEY_WAIT : TABLE_WAIT) : null;
     const notification = this.#announcer.notificationForCommit(wake, this.#own);
     const request = encodePublication(publication, { store, now: now(), lockTimeout, notification });
-    const lone = publication.messages.length === 1 && !locks && !publication.hasDigests && !publication.whenEnded;
+    const { messages, hasDigests, whenEnded } = publication;
+    const lone =
+      messages.length === 1 && !messages[0]!.replaces && messages[0]!.cancels.length === 0 && !hasDigests && !whenEnded;
     const append = lone ? 'append_one' : 'append';
     const text = refuseForeign(await this.#tx.call(`select ${f}${append}(`, request, '::text) as result', lone));
     if (text === 'stale') return text;
     const stored = decodeStored(text);
     if (this.#own) this.#announcer.announce(wake, notification !== null);
-    else if (!notification) this.#announcer.afterCommit(stored.transaction, wake);
+    else if (!notification) this.#afterCommit(stored.transaction, wake);
     return stored;
   }
 
@@ -109,7 +113,7 @@ export class PostgresWrites implements Joined {
     const [transaction, result]: [string, Cancelled] = JSON.parse(refuseForeign(text));
     const wake = result.running > 0 ? CANCELLED : POLL_NOW;
     if (this.#own) this.#announcer.announce(wake);
-    else this.#announcer.afterCommit(transaction, wake);
+    else this.#afterCommit(transaction, wake);
     return result;
   }
 
@@ -124,7 +128,7 @@ export class PostgresWrites implements Joined {
   async erase(step: ErasureStep): Promise<ErasureProgress> {
     const { transaction, result } = await this.#invoke<ErasureProgress>('erase', step);
     if (result.running > 0 && this.#own) this.#announcer.announce(CANCELLED);
-    else if (result.running > 0) this.#announcer.afterCommit(transaction, CANCELLED);
+    else if (result.running > 0) this.#afterCommit(transaction, CANCELLED);
     return result;
   }
 

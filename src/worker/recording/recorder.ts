@@ -26,7 +26,7 @@ export interface RecorderParts {
   engine: Engine;
   leases: Leases;
   /** Whether more outcomes are on their way, and so worth waiting for. */
-  moreExpected(): boolean;
+  moreExpected(streaming: boolean): boolean;
   /** A delivery that counts against a limit is no longer running in the store. */
   freed(row: DeliveryRow): void;
   /** A write has ended, well or badly. */
@@ -38,6 +38,8 @@ const BATCH: Record<BatchKind, number> = { plain: 2000, grouped: 2000, 'dead-let
 /** While a worker is busy, outcomes that nothing waits for gather for this long, or until there are this many. */
 const GATHER_FOR = 40;
 const GATHER_UP_TO = 1000;
+/** After this many writes in quick succession, more outcomes are expected even while nothing runs. */
+const STREAM = 20;
 
 /** Stores a worker's outcomes in batches, and keeps trying until each is stored or no longer this worker's. */
 export class Recorder {
@@ -50,6 +52,7 @@ export class Recorder {
   readonly #gathering = new Alarm(realClock, () => this.flush());
   #failingSince: number | undefined;
   #lastWrite = 0;
+  #quickWrites = 0;
   #turn = 0;
   #urgent = false;
   #inFlight = 0;
@@ -99,7 +102,7 @@ export class Recorder {
       // The kinds take turns, so that a flood of one does not hold up the others.
       const waiting = BATCH_KINDS.filter((kind) => this.#pending[kind].length > 0);
       const kind = waiting[this.#turn++ % waiting.length] ?? 'plain';
-      this.#lastWrite = performance.now();
+      if (waiting.length > 0) this.#noteWrite(performance.now());
       void this.#write(this.#pending[kind].splice(0, BATCH[kind]), this.#closable.splice(0));
     }
   }
@@ -109,6 +112,13 @@ export class Recorder {
     this.#stopped = true;
     this.#retry.clear();
     this.#gathering.clear();
+  }
+
+  #noteWrite(now: number): void {
+    // If waiting has brought no second outcome, the next message may be waiting for this one.
+    const inVain = this.#quickWrites >= STREAM && this.#count() === 1;
+    this.#quickWrites = now - this.#lastWrite < 2 * GATHER_FOR && !inVain ? this.#quickWrites + 1 : 0;
+    this.#lastWrite = now;
   }
 
   #count(): number {
@@ -129,7 +139,8 @@ export class Recorder {
     this.#scheduled = true;
     setImmediate(() => {
       this.#scheduled = false;
-      const gathers = !this.#urgent && this.#count() < GATHER_UP_TO && this.#parts.moreExpected();
+      const more = this.#parts.moreExpected(this.#quickWrites >= STREAM);
+      const gathers = !this.#urgent && this.#count() < GATHER_UP_TO && more;
       const wait = gathers ? this.#lastWrite + GATHER_FOR - performance.now() : 0;
       if (wait > 0) this.#gathering.set(wait);
       else this.flush();

@@ -35,6 +35,7 @@ const DELIVERIES = cells(
 
 const STORED_NOW = `coalesce(shared.now, ${REAL_NOW})`;
 const LIMIT_WAITING = `if shared.lock_timeout is not null then perform set_config('lock_timeout', shared.lock_timeout, true); end if;`;
+const IS_CURRENT = 'id = shared.store_id and catalog_version <= shared.catalog_version';
 const NOTIFY = 'if shared.wake is not null then perform pg_notify(shared.channel, shared.wake); end if;';
 
 const insertMessages = (s: string, read: Read, id: string, data: string): string => `
@@ -200,8 +201,14 @@ declare
   now_ms bigint := ${STORED_NOW};
 begin
   ${LIMIT_WAITING}
+  if shared.idempotency_scope is not null then
+    insert into ${s}.publish_keys (scope, message_id, expires_at)
+    select shared.idempotency_scope, new_id, now_ms + shared.idempotency_window from ${s}.store where ${IS_CURRENT}
+    on conflict do nothing;
+    if not found then return ${f}append(request); end if;
+  end if;
 ${insertMessages(s, shared, 'new_id', `split_part(request, E'\\x1e', 2)`)}
-  from ${s}.store where id = shared.store_id and catalog_version <= shared.catalog_version;
+  from ${s}.store where shared.idempotency_scope is not null or ${IS_CURRENT};
   if not found then return ${f}append(request); end if;
   if shared.queue_id is not null then${insertDeliveries(s, shared, shared, 'new_id')};
   else
