@@ -42,7 +42,7 @@ onSqlite('access', (store) => {
     expect(allowed).toMatchObject({
       '': anybody,
       wrong: anybody,
-      publish: [...anybody, 'POST /v1/messages', ...anyToken],
+      publish: [...anybody, 'POST /v1/messages', 'POST /v1/message-groups', ...anyToken],
       consume: [...anybody, 'POST /v1/queues/x/claim', 'POST /v1/claims/settle', 'POST /v1/claims/extend', ...anyToken],
     });
     expect(allowed.read.filter((route) => !route.startsWith('GET') || route.includes('endpoints'))).toEqual([]);

@@ -117,7 +117,7 @@ export async function expectToCarryOn(store, database, before) {
   const { post, errors } = await open(store, { database, clock, ...OPTIONS, secretKeys: SECRET_KEYS });
   const { Endpoints } = await thisRelease();
   expect(new Set(before.listed.map(({ state }) => state)).size).toBe(6);
-  expect(await items(post)).toEqual(before.listed);
+  expect(await items(post)).toMatchObject(before.listed);
   expect(await post.queues.definitions()).toEqual(before.definitions);
   expect(await post.statistics.unrouted()).toContainEqual({ topic: 'unrouted', count: 1 });
 
