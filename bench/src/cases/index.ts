@@ -2,6 +2,7 @@ import { applicationCases } from './applications.js';
 import type { Cases } from './case.js';
 import { destinationCases } from './destinations.js';
 import { drainingCases } from './draining.js';
+import { fairnessCases } from './fairness.js';
 import { growthCases } from './growth.js';
 import { idle } from './idle.js';
 import { latencyCases } from './latency.js';
@@ -15,6 +16,7 @@ import { widthCases } from './width.js';
 export const groups: Record<string, Cases> = {
   main: { ...drainingCases, ...publishingCases, ...latencyCases, idle },
   production: { ...steadyCases, ...productionCases },
+  fairness: fairnessCases,
   growth: growthCases,
   width: { ...widthCases, ...operatingCases },
   destinations: destinationCases,

@@ -16,7 +16,16 @@ export type Handler = (data: Payload, attempt?: number) => void | Promise<void>;
 
 /** The kind of work that a rival is tuned for. */
 export type Tuning =
-  'throughput' | 'publishing' | 'latency' | 'timers' | 'slowHandlers' | 'idle' | 'steady' | 'oneAtOnce' | 'tenAtOnce';
+  | 'throughput'
+  | 'publishing'
+  | 'latency'
+  | 'timers'
+  | 'slowHandlers'
+  | 'idle'
+  | 'groups'
+  | 'steady'
+  | 'oneAtOnce'
+  | 'tenAtOnce';
 
 export interface Setup {
   database: string;

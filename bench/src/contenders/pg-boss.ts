@@ -12,6 +12,7 @@ export const settings = {
   latency: { notify: true, batchSize: 10, ...eager },
   timers: { batchSize: 100, ...eager },
   slowHandlers: { notify: true, batchSize: 2, localConcurrency: 32, localGroupConcurrency: 24, ...eager },
+  groups: { notify: true, batchSize: 1, localConcurrency: 64, localGroupConcurrency: 1, ...eager },
   steady: { batchSize: 500, ...eager },
   idle: { notify: true },
 } satisfies Record<string, Settings>;
