@@ -28,7 +28,12 @@ const mocks = await startMocks({
 });
 // Failures are part of the show, and the dashboard tells of them.
 const logger = { info() {}, warn() {}, error() {} };
-const shop = await openShop(await openDatabase(join(folder, 'shop.db')), { ...mocks.services, logger }, MINUTE);
+const secretKeys = [randomBytes(32).toString('base64')];
+const shop = await openShop(
+  await openDatabase(join(folder, 'shop.db')),
+  { ...mocks.services, secretKeys, logger },
+  MINUTE,
+);
 shop.post.on('error', console.error);
 
 const endpoints = await openWebhooks(shop);
