@@ -73,6 +73,11 @@ export class Account {
     ledger.totalWeight = --ledger.count === 0 ? 0 : ledger.totalWeight - this.#weight;
   }
 
+  /** Forgets both debt and credit. */
+  reset(): void {
+    this.#used = this.#ledger.virtualTime;
+  }
+
   /** It has been given a slot. `outright` means that it went before all the others, which brings the ledger up to it. */
   acquire(outright: boolean): void {
     this.held++;

@@ -115,6 +115,12 @@ export class Scheduler<T> {
     this.#update(lane);
   }
 
+  /** Puts a lane behind those that have waited longer, whatever slot time each has used. */
+  sendToBack(lane: LaneShare<T>): void {
+    lane.account.reset();
+    this.#update(lane);
+  }
+
   /** Takes account of attempts that are still running. Call it several times within `QUICK` while there are any. */
   tick(now: number): void {
     const ages = new Map<LaneShare<T>, number>();

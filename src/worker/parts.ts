@@ -4,6 +4,7 @@ import { CapturedContext } from '../context.js';
 import type { Engine } from '../engine.js';
 import { QUICK } from '../scheduling/reserve.js';
 import { Scheduler } from '../scheduling/scheduler.js';
+import type { GrantedSlot } from '../scheduling/shares.js';
 import { Claimer } from './claiming/claimer.js';
 import { Lanes } from './claiming/lanes.js';
 import { type Lease, Leases } from './claiming/leases.js';
@@ -96,8 +97,10 @@ export function assemble(
     leases,
     record: (claimed, verdict, running, failure) => recorder.add(claimed, verdict, running, failure),
     started: (slot, now) => scheduler.start(slot, now),
-    released(slot, now, timedOut) {
+    released(lane, slot, now, timedOut) {
       scheduler.release(slot, now, timedOut);
+      // Lanes take turns at probing, or one whose destination fails slowly would hardly ever be tried again.
+      if (lane.probing) scheduler.sendToBack((slot as GrantedSlot<Contender>).lane);
       // Handlers that block the event loop one after another leave no other moment for a renewal.
       leases.tend(now);
     },

@@ -1,6 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { Heap } from '../../src/scheduling/heap.js';
+import { Scheduler } from '../../src/scheduling/scheduler.js';
 import { crowd, HANG, type Load, simulate } from './simulation.js';
 
 const ENDLESS = 1e9;
@@ -152,6 +153,23 @@ describe('shares', () => {
     });
     fc.assert(property, settings);
   });
+});
+
+test('lanes that are sent to the back take turns, however long their attempts are', () => {
+  const scheduler = new Scheduler({ fair: 0, burst: 1 });
+  const queue = scheduler.addQueue('q');
+  for (const duration of [30_000, 5, 100])
+    scheduler.setDemand(scheduler.addLane(queue, `t${duration}`, duration), 'slot', true, 0);
+  let now = 0;
+  const turns = Array.from({ length: 9 }, () => {
+    const slot = scheduler.grant();
+    scheduler.start(slot, now);
+    now += slot.lane.owner;
+    scheduler.release(slot, now);
+    scheduler.sendToBack(slot.lane);
+    return slot.lane.owner;
+  });
+  expect(turns).toEqual([30_000, 5, 100, 30_000, 5, 100, 30_000, 5, 100]);
 });
 
 test('the heap gives the least item through any additions, removals and changes', () => {

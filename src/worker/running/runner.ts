@@ -27,7 +27,7 @@ export interface RunnerParts {
   leases: Leases;
   record(claimed: ClaimedDelivery, verdict: Verdict, running?: RunningDelivery, failure?: Failure): void;
   started(slot: Slot, now: number): void;
-  released(slot: Slot, now: number, timedOut: boolean): void;
+  released(lane: Lane, slot: Slot, now: number, timedOut: boolean): void;
 }
 
 /** Starts attempts in slots, and ends them when their handlers do not. */
@@ -93,7 +93,7 @@ export class Runner {
     }
     if (!members) {
       lane.end(first, undefined);
-      this.#parts.released(slot, startedAt, false);
+      this.#parts.released(lane, slot, startedAt, false);
       return;
     }
     const { timeout } = queue.definition.rules;
@@ -159,7 +159,7 @@ export class Runner {
       .of(lane.queue.definition)
       .attempt(lane.tenant, now - first.row.due, this.#tick - startedAt);
     lane.end(first, (this.#tick - startedAt) / (first.members ? 1 : attempt.members.length));
-    this.#parts.released(slot, this.#tick, timedOut);
+    this.#parts.released(lane, slot, this.#tick, timedOut);
   }
 
   #interrupt(
