@@ -18,6 +18,7 @@ const TEXTS = {
   turn: 'It is due, and waits for a free slot.',
 };
 
+/** Why a delivery has not started. */
 export type WaitReason = keyof typeof TEXTS;
 export const WAIT_REASONS = Object.keys(TEXTS) as [WaitReason, ...WaitReason[]];
 

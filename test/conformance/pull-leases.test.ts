@@ -27,7 +27,7 @@ eachStore('consumers that pull one each at the same moment', (store) => {
     const { post, database } = await open(store, { queues: queuesNamed(['job']) });
     await post.publishMany(numbered(5, 'job'));
     const claims = await Promise.all(Array.from({ length: 8 }, () => post.pull.claim('job', { lease: '1h' })));
-    expect(claims.map(({ length }) => length)).toEqual([1, 1, 1, 1, 1, 0, 0, 0]);
+    expect(claims.map(({ length }) => length).sort()).toEqual([0, 0, 0, 1, 1, 1, 1, 1]);
     const pulled = claims.flat();
     expect(new Set(pulled.map(({ id }) => id)).size).toBe(5);
     await post.pull.extend([pulled[0].receipt], { lease: '3h' });

@@ -17,6 +17,8 @@ async function fill(store, options, from, to, shape = (_) => ({})) {
   for (let at = from; at < to; at += 10_000) {
     await post.publishMany(range(Math.min(10_000, to - at)).map((n) => ({ topic: 'job', data: n, ...shape(at + n) })));
   }
+  // Each message is read once for the history, by whichever process comes first.
+  await post.statistics.history();
   await post.close();
 }
 

@@ -99,7 +99,7 @@ describe.concurrent('sockets', () => {
 
     scenario('of a publish with an idempotency key is mended by repeating it', async (scene) => {
       const { proxy, direct, post } = await behindProxy(scene, await store.database());
-      const cut = proxy.cutAfter('_append(');
+      const cut = proxy.cutAfter('_append_one(');
       const publish = () => post.publish('job', 1, { idempotencyKey: 'once' });
       const { id } = await publish().catch(publish);
       await cut;

@@ -51,7 +51,7 @@ onSqlite('access', (store) => {
     });
     expect((await call('GET /v1/nothing', undefined, { authorization: '' })).status).toBe(401);
     expect((await call('GET /v1/nothing')).status).toBe(404);
-    expect((await call('GET /v1/messages')).headers.get('allow')).toBe('POST');
+    expect((await call('GET /v1/claims/settle')).headers.get('allow')).toBe('POST');
   });
 
   test("authorize gives scopes, and another site's page cannot act on a cookie", async () => {

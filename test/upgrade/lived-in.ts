@@ -105,7 +105,8 @@ export async function liveIn(release, database) {
   const [{ receipt }] = await post.pull.claim('pulled', { lease: '1h' });
   await post.pull.claim('lapsed', { lease: '1h' });
 
-  const listed = await items(post);
+  // Why a delivery waits depends on which workers are alive, and is not stored.
+  const listed = (await items(post)).map(({ waiting, ...stored }) => stored);
   const definitions = await post.queues.definitions();
   await Promise.all([post.close(), keyless.close()]);
   return { now: clock.now(), first, receipt, receiver, endpoint, listed, definitions };
