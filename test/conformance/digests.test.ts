@@ -1,4 +1,5 @@
 import { batch, GiveUp, RetryAfter } from 'postrider';
+import { TestClock } from 'postrider/testing';
 import { expect, test } from 'vitest';
 import { caller, everyRow } from '../support/caller.js';
 import { items, open, openAtRest } from '../support/post.js';
@@ -334,5 +335,21 @@ onPostgres('a digest', (store) => {
       [10, [2]],
       [11, [0, 1]],
     ]);
+  });
+});
+
+eachStore('a digest that falls due while the one before it is being settled', (store) => {
+  test('is not forgotten, though the settling read the time earlier', async () => {
+    const queues = { q: { subscribe: 'a', digest: { wait: '1m' } } };
+    const [earlier, later] = [new TestClock('2030-01-01T00:00:00Z'), new TestClock('2030-01-01T00:05:00Z')];
+    const { post, database } = await open(store, { queues, clock: earlier });
+    await post.publish('a', 'first', { key: 'k' });
+    await earlier.advance('1m');
+    const [first] = await post.pull.claim('q');
+    await post.publish('a', 'second', { key: 'k' });
+    const { post: other } = await open(store, { database, queues, clock: later });
+    expect(await other.pull.claim('q')).toEqual([]);
+    await post.pull.settle([{ receipt: first.receipt, outcome: 'ack' }]);
+    expect((await other.pull.claim('q')).map(({ json }) => json)).toEqual(['"second"']);
   });
 });

@@ -47,12 +47,15 @@ export function openDigest(db: Session, key: Key): { first: string; due: number;
   return first === null ? undefined : { first, due, claimed: claimed > 0 };
 }
 
+/** A parked delivery has been found due, and stays so if the clock is then set back. */
+const DUE_AT = `iif(stage = ${PARKED}, 0, due_at)`;
+
 /** Makes a digest of what has gathered, if it is full or due, and gives its first member. */
 function closeDigest(db: Session, key: Key, { wait, size }: Gathering, now: number): string | undefined {
   const gathered = db.tuples<[id: string, due: number, bytes: number]>(
-    `select cast(message_id as text), due_at, (select octet_length(data) from $messages where id = message_id)
+    `select cast(message_id as text), ${DUE_AT}, (select octet_length(data) from $messages where id = message_id)
      from $deliveries d indexed by $by_key
-     where ${OF_KEY} and stage in (${TIMER}, ${PARKED}) and due_at <= ? order by d.message_id limit ?`,
+     where ${OF_KEY} and stage in (${TIMER}, ${PARKED}) and ${DUE_AT} <= ? order by d.message_id limit ?`,
     ...[...key, now + wait!, size],
   );
   const members: string[] = [];

@@ -4,8 +4,10 @@ import type { Names } from '../context.js';
 import { OF_KEY } from './fragments.js';
 import { FIXED_PLANS } from './plans.js';
 
+/** A parked delivery was found due by a transaction that may have read the time later than this one did. */
+const FOUND_DUE = `d.stage = ${PARKED}`;
 /** The message's own time has come, whatever is left of the queue's wait. */
-const ARRIVED = 'd.due_at - q.gather_wait_ms <= now_ms';
+const ARRIVED = `(d.due_at - q.gather_wait_ms <= now_ms or ${FOUND_DUE})`;
 
 /**
  * The functions behind `debounce` and `digest`. They run while electing, so publishers take no lock for them. Each gives
@@ -69,12 +71,12 @@ begin
 
   if first_id is null then
     select array_agg(ctid) filter (where before < ${CLAIM_BYTES}), min(message_id),
-      count(*) = q.gather_size or min(due_at) <= due_by or max(before) >= ${CLAIM_BYTES}
+      count(*) = q.gather_size or bool_or(is_due) or max(before) >= ${CLAIM_BYTES}
     into members, first_id, closes from (
-      select ctid, message_id, due_at,
+      select ctid, message_id, is_due,
         coalesce(sum(size_bytes + ${MEMBER_BYTES}) over (order by message_id rows between unbounded preceding and 1 preceding), 0) as before
       from (
-        select d.ctid, d.message_id, d.due_at, d.size_bytes from ${s}.deliveries d
+        select d.ctid, d.message_id, d.due_at <= due_by or ${FOUND_DUE} as is_due, d.size_bytes from ${s}.deliveries d
         where ${OF_KEY} and d.stage in (${TIMER}, ${PARKED}) and ${ARRIVED} order by d.message_id limit q.gather_size) d) d;
     if closes is not true then return false; end if;
     if cardinality(members) > cardinality(array(
