@@ -157,6 +157,8 @@ export class Lifecycle implements Follower {
     leases.tend(now);
     scheduler.tick(now);
     if (prefetched.count > 0) for (const lane of lanes.all()) lane.giveBackIfStale(now, STALE_AFTER);
+    // Lanes that were counting on prefetching ask for slots again when it has stopped.
+    else for (const queue of lanes.queues) if (queue.crowded) for (const lane of lanes.of(queue)) lane.recheck();
     recorder.flush();
     if (now >= this.#progressAt) {
       this.#progressAt = now + SAVE_PROGRESS_EVERY;

@@ -14,7 +14,7 @@ type Kind = 'needed' | 'prefetch';
 
 const IN_FLIGHT: Record<Kind, number> = { needed: 3, prefetch: 2 };
 const BATCH = 1000;
-/** What a claim for reserved slots may bring beyond them. */
+/** What a claim for reserved slots may bring beyond them. In a crowd, that would wait too long for the lane's turns. */
 const EXTRA = 32;
 const MOST_SHARING_CAP = 100;
 const MOST_PREFETCHED = 3000;
@@ -167,7 +167,7 @@ export class Claimer {
         return [ofSuspects, trial];
       }
       first ??= lane;
-      const count = full ? queue.batchSize : lane.need + Math.min(lane.prefetchTarget, EXTRA);
+      const count = full ? queue.batchSize : lane.need + Math.min(lane.prefetchTarget, queue.crowded ? 1 : EXTRA);
       this.#add(claim, lane, Math.min(lane.probing ? 1 : count, left));
     }
     if (first?.queue.prefetchesUnderCap) this.#offerCapShare(claim, first.queue);

@@ -143,7 +143,9 @@ export class Lane {
     if (!this.claimable || (limit && (slots >= limit.concurrency || this.#reserved.length >= bookable(limit))))
       return false;
     if (!this.supply.backlogged) return this.#reserved.length < FIRST_RESERVATION;
-    return slots === 0 || this.pace > BRISK || this.prefetchTarget === 0;
+    // A crowd of quick lanes is fed by prefetching. Reserving would fill every slot with lanes that have nothing to run.
+    const fed = this.queue.crowded && this.queue.pace <= BRISK && this.#context.prefetched.count > 0;
+    return (slots === 0 && !fed) || this.pace > BRISK || this.prefetchTarget === 0;
   }
 
   /** Notes that the dispatcher has to look at it. False if that has been noted already. */
@@ -287,7 +289,8 @@ export class Lane {
   giveBackIfStale(now: number, patience: number): void {
     const waited = now - (this.#buffer.first?.lease.claimedAt ?? now);
     if (waited < patience + this.queue.batchWait || this.need >= 0 || this.#batchWaitLeft() > 0) return;
-    this.#measure(waited);
+    // In a crowd it has only waited for its turn, which says nothing of its handlers.
+    if (this.#running > 0 || !this.queue.crowded) this.#measure(waited);
     this.giveBack();
   }
 
