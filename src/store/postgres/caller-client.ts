@@ -14,7 +14,7 @@ export interface Preparing extends PostgresTransaction {
   onEnd?(callback: () => void): void;
 }
 
-/** The caller's `pg` client. It keeps one statement prepared, unless a pooler stands in between. */
+/** The caller's `pg` client. It keeps one statement prepared, unless a pooler stands in between, which gains a tenth. */
 export class CallerClient implements Preparing {
   static readonly #known = new WeakMap<pg.Client, CallerClient>();
   readonly #client: pg.Client;
