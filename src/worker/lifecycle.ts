@@ -4,6 +4,7 @@ import { PostriderError } from '../errors.js';
 import type { Wake } from '../store/records.js';
 import { isOverflowing } from '../store/wakes.js';
 import { clearInterval, nextTurn, performance, setInterval, sleep } from '../timers.js';
+import { BRISK, SLOW } from './claiming/prefetch.js';
 import type { HandlerTable } from './handlers.js';
 import { assemble, poolUse, type WorkerParts, type WorkerSettings } from './parts.js';
 import { Task, type TaskContext, type TaskOptions } from './running/task.js';
@@ -152,13 +153,15 @@ export class Lifecycle implements Follower {
   }
 
   #tick(): void {
-    const { leases, lanes, prefetched, recorder, scheduler, dispatcher, upkeep } = this.#parts;
+    const { leases, lanes, prefetched, recorder, runner, scheduler, dispatcher, upkeep } = this.#parts;
     const now = performance.now();
     leases.tend(now);
     scheduler.tick(now);
     if (prefetched.count > 0) for (const lane of lanes.all()) lane.giveBackIfStale(now, STALE_AFTER);
+    prefetched.stalled = runner.olderThan(SLOW) > scheduler.size.burst / 2;
     // Lanes that were counting on prefetching ask for slots again when it has stopped.
-    else for (const queue of lanes.queues) if (queue.crowded) for (const lane of lanes.of(queue)) lane.recheck();
+    for (const queue of prefetched.flowing ? [] : lanes.queues)
+      if (queue.hasManyLanes && queue.pace <= BRISK) for (const lane of lanes.of(queue)) lane.recheck();
     recorder.flush();
     if (now >= this.#progressAt) {
       this.#progressAt = now + SAVE_PROGRESS_EVERY;

@@ -14,7 +14,7 @@ type Kind = 'needed' | 'prefetch';
 
 const IN_FLIGHT: Record<Kind, number> = { needed: 3, prefetch: 2 };
 const BATCH = 1000;
-/** What a claim for reserved slots may bring beyond them. In a crowd, that would wait too long for the lane's turns. */
+/** What a claim for reserved slots may bring beyond them. Among many lanes, that would wait too long for its turns. */
 const EXTRA = 32;
 const MOST_SHARING_CAP = 100;
 const MOST_PREFETCHED = 3000;
@@ -167,7 +167,7 @@ export class Claimer {
         return [ofSuspects, trial];
       }
       first ??= lane;
-      const count = full ? queue.batchSize : lane.need + Math.min(lane.prefetchTarget, queue.crowded ? 1 : EXTRA);
+      const count = full ? queue.batchSize : lane.need + Math.min(lane.prefetchTarget, queue.hasManyLanes ? 1 : EXTRA);
       this.#add(claim, lane, Math.min(lane.probing ? 1 : count, left));
     }
     if (first?.queue.prefetchesUnderCap) this.#offerCapShare(claim, first.queue);
@@ -209,8 +209,9 @@ export class Claimer {
         const wanted = Math.min(
           lane.prefetchTarget - lane.buffered - lane.requested,
           Math.ceil((budget - prefetched.work) / lane.pace),
+          Math.ceil(perLane * lane.weight),
         );
-        if (wanted > 0 && lane.claimable) this.#add(claim, lane, Math.min(perLane, wanted, end - claim.count));
+        if (wanted > 0 && lane.claimable) this.#add(claim, lane, Math.min(wanted, end - claim.count));
         else this.review(lane);
       }
     }

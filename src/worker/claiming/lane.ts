@@ -143,8 +143,8 @@ export class Lane {
     if (!this.claimable || (limit && (slots >= limit.concurrency || this.#reserved.length >= bookable(limit))))
       return false;
     if (!this.supply.backlogged) return this.#reserved.length < FIRST_RESERVATION;
-    // A crowd of quick lanes is fed by prefetching. Reserving would fill every slot with lanes that have nothing to run.
-    const fed = this.queue.crowded && this.queue.pace <= BRISK && this.#context.prefetched.count > 0;
+    // Many quick lanes are fed by prefetching. Reserving would fill every slot with lanes that have nothing to run.
+    const fed = this.queue.hasManyLanes && this.queue.pace <= BRISK && this.#context.prefetched.flowing;
     return (slots === 0 && !fed) || this.pace > BRISK || this.prefetchTarget === 0;
   }
 
@@ -289,8 +289,8 @@ export class Lane {
   giveBackIfStale(now: number, patience: number): void {
     const waited = now - (this.#buffer.first?.lease.claimedAt ?? now);
     if (waited < patience + this.queue.batchWait || this.need >= 0 || this.#batchWaitLeft() > 0) return;
-    // In a crowd it has only waited for its turn, which says nothing of its handlers.
-    if (this.#running > 0 || !this.queue.crowded) this.#measure(waited);
+    // Among many lanes it has only waited for its turn, which says nothing of its handlers.
+    if (this.#running > 0 || !this.queue.hasManyLanes) this.#measure(waited);
     this.giveBack();
   }
 

@@ -34,6 +34,13 @@ export interface ClaimedDelivery {
 export class Prefetched {
   count = 0;
   work = 0;
+  /** Slow attempts fill the slots, so what has been prefetched may not move for some time. */
+  stalled = false;
+
+  /** Whether a lane can count on prefetching to bring its turn soon. */
+  get flowing(): boolean {
+    return this.count > 0 && !this.stalled;
+  }
 
   add(count: number, work: number): void {
     this.count += count;

@@ -81,6 +81,7 @@ export class Scanner {
       if (count === request.page) this.#cursors.set(queue, last!);
       else this.#cursors.delete(queue);
       queue.crowded = count === request.page || id in request.cursors;
+      queue.hasManyLanes = queue.crowded || count > MANY_LANES;
       news ||= queue.crowded;
     }
     this.#page = Math.max(32, Math.floor(MOST_LANES / Math.max(2, found.size)));
