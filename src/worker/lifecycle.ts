@@ -139,6 +139,7 @@ export class Lifecycle implements Follower {
     // The lanes that happen to be listed would take the slots before a scan had found the rest.
     if (isOverflowing(wake)) poller.requestScan();
     else lanes.wake(wake.lanes);
+    if (wake.lanes.length > 0) poller.noteWake();
     if (wake.pollIn !== null) poller.request(wake.pollIn);
   }
 
@@ -162,7 +163,7 @@ export class Lifecycle implements Follower {
     // Lanes that were counting on prefetching ask for slots again when it has stopped.
     for (const queue of prefetched.flowing ? [] : lanes.queues)
       if (queue.hasManyLanes && queue.pace <= BRISK) for (const lane of lanes.of(queue)) lane.recheck();
-    recorder.flush();
+    recorder.tend(now);
     if (now >= this.#progressAt) {
       this.#progressAt = now + SAVE_PROGRESS_EVERY;
       upkeep.saveProgress();

@@ -27,6 +27,8 @@ export class Poller {
   readonly #routine = new Alarm(realClock, () => this.request());
   #polling: Promise<void> | undefined;
   #again = false;
+  /** Whether a wake-up has come since the last scan. */
+  #woken = false;
   #interval = EAGER;
   /** A scan that is slow, as it is over many dead index entries, gets a fifth of the time at most. */
   #scanAt = 0;
@@ -61,6 +63,10 @@ export class Poller {
     else if (this.#polling) this.#again = true;
     else
       this.#start(false).catch((error) => this.#stopped || this.#parts.engine.events.trouble('Polling failed', error));
+  }
+
+  noteWake(): void {
+    this.#woken = true;
   }
 
   /** As `request`, with a scan however slow the last one was. */
@@ -129,6 +135,8 @@ export class Poller {
     this.#parts.polled(polled);
     lanes.wake(polled.promoted);
     if (polled.promoted.length > 0) engine.store.announce(new WakeList().add({ lanes: polled.promoted }));
-    if (!scan || scanner.finish(scan, polled)) this.#interval = EAGER;
+    // While wake-ups arrive, a lane that has only just become ready has one on its way, and is no reason to poll more.
+    if (!scan || scanner.finish(scan, polled) >= (this.#woken ? EAGER : 0)) this.#interval = EAGER;
+    if (scan) this.#woken = false;
   }
 }

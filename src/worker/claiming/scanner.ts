@@ -62,15 +62,15 @@ export class Scanner {
     return { request, doubted: waiting.map((lane) => [lane, lane.supply.wakes]) };
   }
 
-  /** Gives whether the scan has found anything new. */
-  finish({ request, doubted }: Scan, { scanned, suspects, now }: Polled): boolean {
+  /** Gives for how many milliseconds the oldest lane that is news here has been ready, or -1 if none is. */
+  finish({ request, doubted }: Scan, { scanned, suspects, now }: Polled): number {
     const { lanes } = this.#parts;
     const found = new Map<number, { count: number; last: string }>();
-    let news = false;
+    let oldestNews = -1;
     for (const [id, tenant, due] of scanned) {
       found.set(id, { count: (found.get(id)?.count ?? 0) + 1, last: tenant });
       const lane = due === null ? undefined : lanes.lane(id, tenant);
-      news ||= lane?.supply.ready === false;
+      if (lane?.supply.ready === false) oldestNews = Math.max(oldestNews, now - due!, 0);
       lane?.wake(due!, scanned.length > MANY_LANES);
     }
     for (const queue of this.#cursors.keys()) if (!queue.open) this.#cursors.delete(queue);
@@ -82,12 +82,12 @@ export class Scanner {
       else this.#cursors.delete(queue);
       queue.crowded = count === request.page || id in request.cursors;
       queue.hasManyLanes = queue.crowded || count > MANY_LANES;
-      news ||= queue.crowded;
+      if (queue.crowded) oldestNews = Number.POSITIVE_INFINITY;
     }
     this.#page = Math.max(32, Math.floor(MOST_LANES / Math.max(2, found.size)));
     this.#wakeSuspects(suspects, now);
     for (const [lane, wakes] of doubted) if (lane.supply.wakes === wakes && !lane.queue.crowded) lane.rest();
-    return news;
+    return oldestNews;
   }
 
   /** The most suspected go first, since finding the killer is what ends the crashes. */

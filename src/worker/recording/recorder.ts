@@ -36,7 +36,7 @@ export interface RecorderParts {
 const IN_FLIGHT = 2;
 const BATCH: Record<BatchKind, number> = { plain: 2000, grouped: 2000, 'dead-letter': 200 };
 /** While a worker is busy, outcomes that nothing waits for gather for this long, or until there are this many. */
-const GATHER_FOR = 40;
+const GATHER_FOR = 50;
 const GATHER_UP_TO = 1000;
 /** After this many writes in quick succession, more outcomes are expected even while nothing runs. */
 const STREAM = 20;
@@ -93,6 +93,11 @@ export class Recorder {
   /** The token of a claim that holds nothing any more goes with the next write. */
   close(token: string): void {
     this.#closable.push(token);
+  }
+
+  /** Closes empty claims for which no write of outcomes has come. */
+  tend(now: number): void {
+    if (!this.busy && now >= this.#lastWrite + GATHER_FOR) this.flush();
   }
 
   flush(): void {

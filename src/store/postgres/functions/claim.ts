@@ -111,6 +111,7 @@ declare
   budgeted record;
   new_token bigint;
   header text;
+  reply text;
 begin
   select bool_or(a.version is distinct from (select q.catalog_version from ${s}.queues q where q.id = a.queue)),
     (select tenants_version > 0 from ${s}.store) or (select max(expires_at) from ${s}.lane_throttles) > now_ms
@@ -145,14 +146,18 @@ begin
     if not budgeted.whole then result := 'partial'; end if;
   end if;
 
-  ${LIMIT_SENDING};
   new_token := nextval('${s}.claim_tokens');
   header := concat_ws(E'\\x1e', ${NOW}, new_token, result, all_settings);
-  if input->'separate' = 'true' then return ${f}take_separately(picked, header, input); end if;
-  if cardinality(picked) >= 100 and digests = 0 and high - low < 2 * cardinality(picked) and total < 1000 * cardinality(picked) then
-    return ${f}take_range(picked, new_token, header, input, low, high);
+  if input->'separate' = 'true' then
+    reply := ${f}take_separately(picked, header, input);
+  elsif cardinality(picked) >= 100 and digests = 0 and high - low < 2 * cardinality(picked) and total < 1000 * cardinality(picked) then
+    reply := ${f}take_range(picked, new_token, header, input, low, high);
+  else
+    reply := ${f}take(picked, new_token, header, input, low, high);
   end if;
-  return ${f}take(picked, new_token, header, input, low, high);
+  -- A short reply stays in PostgreSQL's send buffer of 8 kB until the commit.
+  if octet_length(reply) > 4000 then ${LIMIT_SENDING}; end if;
+  return reply;
 end $$;
 
 -- One statement, so that the counts are no older than the limiter's version.

@@ -58,7 +58,7 @@ begin
     exception when lock_not_available then
       busy := busy || wanted;
       -- However many are locked, the statement has to end in good time.
-      perform set_config('lock_timeout', '1', true);
+      set local lock_timeout = 1;
     end;
   end loop;
   return busy;

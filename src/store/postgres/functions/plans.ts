@@ -12,7 +12,7 @@ export const LOCK_WAIT = 2500;
 export const WORKING = `${FIXED_PLANS} set lock_timeout = ${LOCK_WAIT}`;
 
 /** A result is sent before its commit, so a client that stops reading a large one would keep its rows locked. */
-export const LIMIT_SENDING = `perform set_config('tcp_user_timeout', '10000', true)`;
+export const LIMIT_SENDING = 'set local tcp_user_timeout = 10000';
 
 /** The database's clock, in epoch milliseconds. */
 export const REAL_NOW = `floor(date_part('epoch', clock_timestamp()) * 1000)::bigint`;

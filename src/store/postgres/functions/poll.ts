@@ -82,7 +82,7 @@ declare
   suspects json[] := '{}';
 begin
   -- A promotion that a crash undoes is simply made again.
-  perform set_config('synchronous_commit', 'off', true);
+  set local synchronous_commit = off;
   promotion := ${f}promote(due_by);
   lanes := promotion.lanes || ${f}elect(promotion.keys, due_by, now_ms);
   select catalog_version, tenants_version,

@@ -7,7 +7,7 @@ import { LOCK_WAIT, NOW, WORKING } from './plans.js';
 const OUTCOMES = `jsonb_to_recordset(input->'outcomes') o(n integer, message bigint, queue integer, token bigint, state text,
       wait bigint, throttle bigint, suspicion smallint, attempts integer, "attemptLog" text, "errorGroup" text)`;
 const HELD = 'd.message_id = o.message and d.queue_id = o.queue and d.claim_token is not distinct from o.token';
-const WAIT_FOR_LOCKS = `perform set_config('lock_timeout', '${LOCK_WAIT}', true)`;
+const WAIT_FOR_LOCKS = `set local lock_timeout = ${LOCK_WAIT}`;
 
 /** The functions through which every outcome is written. */
 export const settle = ({ s, f }: Names): string => `
@@ -82,7 +82,7 @@ begin
 
   if input->'successes' > '0' then
     -- These are deleted without locking them first. If one is locked after all, the whole call gives way.
-    perform set_config('lock_timeout', '25', true);
+    set local lock_timeout = 25;
     with gone as (
       delete from ${s}.deliveries d using (
         select unnest((input->>'tokens')::bigint[]) as token, unnest((input->>'queues')::integer[]) as queue_id,
@@ -104,7 +104,7 @@ begin
       array_agg((queue_id, tenant, key)::${f}ordered_key) filter (where frees_key), array_agg(group_id) filter (where group_id is not null)
     into written, keys, group_ids from gone;
     if group_ids is not null then
-      perform set_config('lock_timeout', '${GROUP_WAIT}', true);
+      set local lock_timeout = ${GROUP_WAIT};
       perform ${f}count_ended(group_ids, array_fill('delivered'::text, array[cardinality(group_ids)]), now_ms);
     end if;
   end if;
@@ -115,7 +115,7 @@ begin
     keys := keys || outcomes.keys;
     if input->>'deadLetters' is not null then
       -- A dead letter can cancel deliveries that somebody's transaction has locked, which is not worth waiting for.
-      perform set_config('lock_timeout', '25', true);
+      set local lock_timeout = 25;
       if ${f}append(input->>'deadLetters', outcomes.applied) = 'stale' then raise lock_not_available; end if;
     end if;
   end if;
