@@ -10,17 +10,11 @@ const firstInLine = (s: string): string =>
 
 /** The functions that choose which delivery of an ordered key may run. */
 export const elect = ({ s, f }: Names): string => `
--- Gives each key to its lowest due message, unless the delivery that holds it has already started.
-create or replace function ${f}elect_in_order(keys ${f}ordered_key[], due_by bigint) returns jsonb[] language plpgsql as $$
-declare
-  lanes jsonb[];
+-- Gives each vacant key to its lowest due message. The keys that are left have a message that should go next, and either
+-- a holder that has not started or a row that somebody has locked.
+create or replace function ${f}elect_vacant(keys ${f}ordered_key[], due_by bigint, out lanes jsonb[], out left_over ${f}ordered_key[])
+language plpgsql as $$
 begin
-  update ${s}.deliveries set holds_key = false, stage = ${PARKED} where ctid = any(array(
-    select overtaken.ctid from unnest(keys) k, lateral (
-      select d.ctid from ${s}.deliveries d where ${OF_KEY} and d.holds_key and ${UNSTARTED}
-        and d.message_id > (select message_id from (${firstInLine(s)}) first)
-      for update skip locked) overtaken));
-
   with wanting as (
     select k.*, first.ctid as place, holder.message_id is null as vacant from unnest(keys) k
     left join lateral (
@@ -32,12 +26,28 @@ begin
       select ctid from ${s}.deliveries d where ctid = any(array(select place from wanting where vacant)) and ${IN_LINE}
       for update skip locked))
     returning queue_id, tenant, key
-  ), again as (
-    -- A key whose rows somebody has locked is left for the next election.
-    insert into ${s}.changed_keys (queue_id, tenant, key) select queue_id, tenant, key from wanting except table elected
   )
-  select array(select jsonb_build_array(queue_id, tenant) from elected group by queue_id, tenant) into lanes;
-  return lanes;
+  select array(select jsonb_build_array(queue_id, tenant) from elected group by queue_id, tenant),
+    array(select k::${f}ordered_key from (select queue_id, tenant, key from wanting except table elected) k)
+  into lanes, left_over;
+end $$;
+
+-- Gives each key to its lowest due message, unless the delivery that holds it has already started.
+create or replace function ${f}elect_in_order(keys ${f}ordered_key[], due_by bigint) returns jsonb[] language plpgsql as $$
+declare
+  first_round record := ${f}elect_vacant(keys, due_by);
+  second_round record;
+begin
+  if cardinality(first_round.left_over) = 0 then return first_round.lanes; end if;
+  update ${s}.deliveries set holds_key = false, stage = ${PARKED} where ctid = any(array(
+    select overtaken.ctid from unnest(first_round.left_over) k, lateral (
+      select d.ctid from ${s}.deliveries d where ${OF_KEY} and d.holds_key and ${UNSTARTED}
+        and d.message_id > (select message_id from (${firstInLine(s)}) first)
+      for update skip locked) overtaken));
+  second_round := ${f}elect_vacant(first_round.left_over, due_by);
+  -- A key whose rows somebody has locked is left for the next election.
+  insert into ${s}.changed_keys (queue_id, tenant, key) select * from unnest(second_round.left_over);
+  return array(select distinct unnest(first_round.lanes || second_round.lanes));
 end $$;
 
 -- Looks at the keys that the caller has changed, and at those in changed_keys, and gives the lanes that became ready.
