@@ -39,7 +39,7 @@ export function resultOf(
   time: DatabaseTime,
   duration?: number,
 ): Result {
-  const plain = {
+  const result: Result = {
     row,
     queue,
     decision: undefined,
@@ -50,14 +50,11 @@ export function resultOf(
     failure: undefined,
   };
   if (verdict.kind === 'delivered' && row.attemptLog === null && row.attempts === 0 && output?.result === undefined)
-    return plain;
-  const decision = decide(row, verdict, { ...output, duration, now: time.now(), retry: queue.rules.retry });
-  const ended = decision.state === 'dead' || decision.state === 'expired';
-  return {
-    ...plain,
-    decision,
-    deadLetter: ended ? deadLetter(queue, row, decision.step?.error ?? 'expired') : undefined,
-  };
+    return result;
+  result.decision = decide(row, verdict, { duration, now: time.now(), retry: queue.rules.retry, ...output });
+  const { state, step } = result.decision;
+  if (state === 'dead' || state === 'expired') result.deadLetter = deadLetter(queue, row, step?.error ?? 'expired');
+  return result;
 }
 
 /** Gives a first success its decision too. Only an outcome that is spelt out can skip a locked row. */
@@ -66,9 +63,10 @@ export function spellOut(result: Result, now: number): void {
   result.decision ??= decide(row, { kind: 'delivered' }, { now, note, response, duration, retry: queue.rules.retry });
 }
 
-export function toOutcome({ message, queue, token }: DeliveryRow, { step, ...decision }: Decision): Outcome {
-  const group = decision.state === 'dead' ? errorGroup(step?.error ?? '') : undefined;
-  return { message, queue, token, ...decision, errorGroup: group };
+export function toOutcome({ message, queue, token }: DeliveryRow, decision: Decision): Outcome {
+  const { state, wait, throttle, suspicion, attempts, attemptLog, step } = decision;
+  const group = state === 'dead' ? errorGroup(step?.error ?? '') : undefined;
+  return { message, queue, token, state, wait, throttle, suspicion, attempts, attemptLog, errorGroup: group };
 }
 
 function eventOf({ row, queue, decision, failure }: Result): DeliveryEvent {

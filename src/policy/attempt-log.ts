@@ -61,7 +61,8 @@ export function readLog(text: string | null): AttemptLog {
       log.history = withStep(log.history, { ...log[outcome], outcome });
       log[outcome] = undefined;
     }
-    return { ...log, history: log.history.filter((step) => typeof step?.at === 'number') };
+    log.history = log.history.filter((step) => typeof step?.at === 'number');
+    return log;
   } catch {
     return { history: [] };
   }

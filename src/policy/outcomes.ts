@@ -77,28 +77,35 @@ export function decide(before: Before, verdict: Verdict, circumstances: Circumst
   const throttle = ('throttle' in verdict && verdict.throttle) || null;
   const unchanged = { state: 'waiting', wait: null, throttle, suspicion: 0, attempts: before.attempts } as const;
 
+  // Fields are named one by one, since spreading them costs a tenth of a retry.
   const write = (
     state: Decision['state'],
-    step: Omit<HistoryStep, 'at'>,
+    { outcome, error }: Pick<HistoryStep, 'outcome' | 'error'>,
     changes: Partial<Decision>,
     kept?: Partial<AttemptLog>,
   ): Decision => {
-    const full = {
+    const step = {
       at: now,
-      ...step,
+      outcome,
+      error,
       attempt: changes.attempts,
       note,
-      ...response,
+      status: response?.status,
       duration: response?.duration ?? duration,
+      reply: response?.reply,
     };
     // Progress may quote a secret, and after the end only a redrive has use for it.
     const resumable = state === 'waiting' || (state === 'dead' && before.secret === null);
-    const log: AttemptLog = {
-      history: withStep(old.history, full),
-      progress: resumable ? progress : undefined,
-      ...kept,
+    const log: AttemptLog = { history: withStep(old.history, step), progress: resumable ? progress : undefined };
+    return {
+      state,
+      wait: changes.wait ?? null,
+      throttle: changes.throttle ?? throttle,
+      suspicion: changes.suspicion ?? 0,
+      attempts: changes.attempts ?? before.attempts,
+      attemptLog: JSON.stringify(Object.assign(log, kept)),
+      step,
     };
-    return { ...unchanged, state, attemptLog: JSON.stringify(log), step: full, ...changes };
   };
   const fail = (error: string, wait = backoff(retry, spent), kept?: Partial<AttemptLog>): Decision =>
     spent >= retry.attempts

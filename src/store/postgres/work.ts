@@ -94,7 +94,7 @@ export class PostgresWork implements WorkStore {
       successes: successes.length,
       notes,
       durations: `{${JSON.stringify(durations).slice(1, -1)}}`,
-      outcomes: outcomes.map((outcome, n) => ({ n: n + 1, ...outcome })),
+      outcomes,
       version: deadLetters?.version,
       deadLetters: deadLetters && encodePublication(deadLetters, envelope),
       close: `{${close}}`,

@@ -4,25 +4,26 @@ import { GROUP_WAIT, WITHOUT_PROGRESS } from './finish.js';
 import { interventionOf, withIntervention } from './interventions.js';
 import { LOCK_WAIT, NOW, WORKING } from './plans.js';
 
-const OUTCOMES = `jsonb_to_recordset(input->'outcomes') o(n integer, message bigint, queue integer, token bigint, state text,
-      wait bigint, throttle bigint, suspicion smallint, attempts integer, "attemptLog" text, "errorGroup" text)`;
+const OUTCOMES = `rows from (jsonb_to_recordset(given) as (message bigint, queue integer, token bigint, state text,
+      wait bigint, throttle bigint, suspicion smallint, attempts integer, "attemptLog" text, "errorGroup" text)) with ordinality o`;
 const HELD = 'd.message_id = o.message and d.queue_id = o.queue and d.claim_token is not distinct from o.token';
 const WAIT_FOR_LOCKS = `set local lock_timeout = ${LOCK_WAIT}`;
 
 /** The functions through which every outcome is written. */
 export const settle = ({ s, f }: Names): string => `
 -- Applies the outcomes that are spelt out. It skips a locked row, and gives the positions that it applied as asked.
-create or replace function ${f}apply_outcomes(input jsonb, now_ms bigint, out applied integer[], out conflicts json[], out keys ${f}ordered_key[])
+create or replace function ${f}apply_outcomes(given jsonb, now_ms bigint, out applied integer[], out conflicts json[], out keys ${f}ordered_key[])
 language plpgsql as $$
 declare
   endings ${f}ending[];
   cancelled integer[];
   throttles boolean;
-  busy_groups bigint[] := case when (select max(id) from ${s}.message_groups) > 0 then ${f}lock_groups(input->'outcomes') end;
+  busy_groups bigint[] := case when (select max(id) from ${s}.message_groups) > 0 then ${f}lock_groups(given) end;
 begin
   with locked as (
-    select o.*, o."attemptLog" as attempt_log, d.tenant, d.key, d.holds_key or d.digest_id is not null as moves_key,
-      d.cancel_requested and o.state <> 'delivered' as overruled, ${interventionOf('d.attempt_log', 'cancelled')} as cancellation
+    select o.*, o.ordinality::integer as n, o."attemptLog" as attempt_log, d.tenant, d.key, d.holds_key or d.digest_id is not null as moves_key,
+      d.cancel_requested and o.state <> 'delivered' as overruled,
+      case when d.cancel_requested then ${interventionOf('d.attempt_log', 'cancelled')} end as cancellation
     from ${OUTCOMES}, lateral (select * from ${s}.deliveries d where ${HELD} and (d.group_id = any(busy_groups)) is not true
       for update skip locked) d
   ), waiting as (
@@ -47,26 +48,27 @@ begin
     insert into ${s}.lane_throttles as t (queue_id, tenant, expires_at)
     select o.queue, d.tenant, now_ms + max(o.throttle) from ${OUTCOMES}
     join ${s}.deliveries d on d.message_id = o.message and d.queue_id = o.queue
-    where o.throttle is not null and d.stage <> ${ERASED} and o.n = any(applied || cancelled) group by 1, 2 order by 1, 2
+    where o.throttle is not null and d.stage <> ${ERASED} and o.ordinality = any(applied || cancelled) group by 1, 2 order by 1, 2
     on conflict (queue_id, tenant) do update set expires_at = greatest(t.expires_at, excluded.expires_at);
   end if;
   perform ${f}finish(endings, now_ms);
 
   conflicts := '{}';
-  if cardinality(applied) = jsonb_array_length(input->'outcomes') then return; end if;
+  if cardinality(applied) = jsonb_array_length(given) then return; end if;
   conflicts := array(
-    select json_build_array(o.n - 1, case
-      when o.n = any(cancelled) then 'cancelled'
+    select json_build_array(o.ordinality - 1, case
+      when o.ordinality = any(cancelled) then 'cancelled'
       when (select true from ${s}.deliveries d where ${HELD}) then 'locked'
       when (select e.claim_token from ${s}.ended_deliveries e where e.message_id = o.message and e.queue_id = o.queue) = o.token then 'completed'
       else 'lost' end)
-    from ${OUTCOMES} where o.n <> all(applied));
+    from ${OUTCOMES} where o.ordinality <> all(applied));
 end $$;
 
 create or replace function ${f}settle(request text) returns text language plpgsql ${WORKING} as $$
 declare
   input jsonb := request;
   now_ms bigint := ${NOW};
+  given jsonb := input->'outcomes';
   all_notes jsonb := nullif(input->'notes', 'null');
   durations integer[] := input->>'durations';
   written text[];
@@ -109,8 +111,8 @@ begin
     end if;
   end if;
 
-  if input->'outcomes' <> '[]' then
-    outcomes := ${f}apply_outcomes(input, now_ms);
+  if given <> '[]' then
+    outcomes := ${f}apply_outcomes(given, now_ms);
     conflicts := outcomes.conflicts;
     keys := keys || outcomes.keys;
     if input->>'deadLetters' is not null then
