@@ -15,7 +15,8 @@ export async function countDeliveries(
   admin: AdminStore,
   queues: number[],
 ): Promise<Map<number, QueueCounts & { cap: number }>> {
-  const firstCap = Math.min(FIRST_CAP, capFor(queues.length));
+  // A busy queue has two large counts: what waits, and what has been delivered.
+  const firstCap = Math.min(FIRST_CAP, capFor(2 * queues.length));
   const large = ({ waiting, delivered, dead, expired, cancelled }: QueueCounts): number =>
     [waiting, delivered, dead, expired, cancelled].filter((count) => count >= firstCap).length;
   const first = await admin.queueCounts(queues, firstCap);
