@@ -139,6 +139,38 @@ const hangingEndpoints: Case = {
   },
 };
 
+const silentEndpoints: Case = {
+  title: 'Start delay of a new endpoint, beside 300 that accept requests and never answer',
+  targets: [{ level: 'must', atMost: 100 }],
+  setup: hangingEndpoints.setup!,
+  async measure(run) {
+    const { Endpoints } = await import('../../../dist/destinations/webhook/index.js');
+    const [post, { url }] = [await open(run), await startSinks()];
+    const endpoints = new Endpoints(post, { allow: ['127.0.0.1/32'] });
+    for (let n = 0; n < 300; n++) await endpoints.create({ url: `${url}/hang`, subscribe: 'noise', allTenants: true });
+    await endpoints.create({ url, subscribe: 'event', allTenants: true });
+    const delays: number[] = [];
+    const [pattern, send] = Object.entries(endpoints.handlers)[0]!;
+    const worker = post.work({
+      [pattern](delivery: Delivery) {
+        const { due } = delivery.data as Payload;
+        if (due) delays.push(now() - due);
+        return send(delivery);
+      },
+    });
+    await post.publishMany(Array.from({ length: 20 }, (_, n) => ({ topic: 'noise', data: payload(n) })));
+    await sleep(1000);
+    // It lasts for longer than a request's time-out, so that the silent ones also come back as slow.
+    const count = run.scaled(240);
+    for (let n = 0; n < count; n++) {
+      await post.publish('event', { ...payload(n), due: now() });
+      await sleep(100);
+    }
+    await worker.stop({ timeout: 0 });
+    return { 'p99 ms': percentile(delays, 99), '% started': (100 * delays.length) / count };
+  },
+};
+
 export const destinationCases: Cases = {
   email: {
     title: 'Send 10,000 templated mails, against bare pooled nodemailer',
@@ -176,4 +208,5 @@ export const destinationCases: Cases = {
     }),
   },
   'hanging-endpoints': hangingEndpoints,
+  'silent-endpoints': silentEndpoints,
 };
