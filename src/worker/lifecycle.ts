@@ -139,8 +139,7 @@ export class Lifecycle implements Follower {
     // The lanes that happen to be listed would take the slots before a scan had found the rest.
     if (isOverflowing(wake)) poller.requestScan();
     else lanes.wake(wake.lanes);
-    if (wake.lanes.length > 0) poller.noteWake();
-    if (wake.pollIn !== null) poller.request(wake.pollIn);
+    poller.hear(wake);
   }
 
   #keepTime(): void {

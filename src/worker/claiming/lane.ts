@@ -143,9 +143,7 @@ export class Lane {
     if (!this.claimable || (limit && (slots >= limit.concurrency || this.#reserved.length >= bookable(limit))))
       return false;
     if (!this.supply.backlogged) return this.#reserved.length < FIRST_RESERVATION;
-    // Many quick lanes are fed by prefetching. Reserving would fill every slot with lanes that have nothing to run.
-    const fed = this.queue.hasManyLanes && this.queue.pace <= BRISK && this.#context.prefetched.flowing;
-    return (slots === 0 && !fed) || this.pace > BRISK || this.prefetchTarget === 0;
+    return (slots === 0 && !this.#waitsForPrefetch()) || this.pace > BRISK || this.prefetchTarget === 0;
   }
 
   /** Notes that the dispatcher has to look at it. False if that has been noted already. */
@@ -298,6 +296,13 @@ export class Lane {
   dispose(): void {
     this.supply.set('none');
     for (const timer of [this.#limitWait, this.#throttle, this.#notYet]) timer?.clear();
+  }
+
+  /** Many quick backlogs take turns at prefetching. Reserving would fill every slot with lanes that have nothing to run. */
+  #waitsForPrefetch(): boolean {
+    const { crowded, hasManyLanes, pace } = this.queue;
+    const oneOfMany = crowded || (hasManyLanes && this.supply.backlogConfirmed);
+    return oneOfMany && pace <= BRISK && this.#context.prefetched.flowing;
   }
 
   #alarm(): Alarm {

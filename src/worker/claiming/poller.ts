@@ -1,6 +1,7 @@
 import { Alarm, realClock } from '../../clock.js';
 import type { Engine } from '../../engine.js';
 import type { Polled } from '../../store/claims.js';
+import type { Wake } from '../../store/records.js';
 import { WakeList } from '../../store/wakes.js';
 import { nextTurn, performance } from '../../timers.js';
 import type { Lanes } from './lanes.js';
@@ -27,8 +28,8 @@ export class Poller {
   readonly #routine = new Alarm(realClock, () => this.request());
   #polling: Promise<void> | undefined;
   #again = false;
-  /** Whether a wake-up has come since the last scan. */
-  #woken = false;
+  /** What wake-ups have asked for since the last scan. Those that ask for a poll count on eager polling to follow. */
+  #wokenFor: 'lanes' | 'poll' | undefined;
   #interval = EAGER;
   /** A scan that is slow, as it is over many dead index entries, gets a fifth of the time at most. */
   #scanAt = 0;
@@ -65,8 +66,11 @@ export class Poller {
       this.#start(false).catch((error) => this.#stopped || this.#parts.engine.events.trouble('Polling failed', error));
   }
 
-  noteWake(): void {
-    this.#woken = true;
+  /** Takes note of a wake-up, and polls if it asks for that. */
+  hear({ lanes, pollIn }: Wake): void {
+    if (lanes.length > 0) this.#wokenFor ??= 'lanes';
+    if (pollIn === 0) this.#wokenFor = 'poll';
+    if (pollIn !== null) this.request(pollIn);
   }
 
   /** As `request`, with a scan however slow the last one was. */
@@ -135,8 +139,8 @@ export class Poller {
     this.#parts.polled(polled);
     lanes.wake(polled.promoted);
     if (polled.promoted.length > 0) engine.store.announce(new WakeList().add({ lanes: polled.promoted }));
-    // While wake-ups arrive, a lane that has only just become ready has one on its way, and is no reason to poll more.
-    if (!scan || scanner.finish(scan, polled) >= (this.#woken ? EAGER : 0)) this.#interval = EAGER;
-    if (scan) this.#woken = false;
+    // While wake-ups name lanes, one that has only just become ready has one on its way, and is no reason to poll more.
+    if (!scan || scanner.finish(scan, polled) >= (this.#wokenFor === 'lanes' ? EAGER : 0)) this.#interval = EAGER;
+    if (scan) this.#wokenFor = undefined;
   }
 }

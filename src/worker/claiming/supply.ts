@@ -15,6 +15,7 @@ export type SupplyState =
 export class Supply {
   readonly #onSweepDue: () => void;
   #state: SupplyState = 'none';
+  #confirmed = false;
   #wakes = 0;
   #dueSince = 0;
   #sweep: Alarm | undefined;
@@ -35,6 +36,11 @@ export class Supply {
     return this.#state === 'backlog' || this.#state === 'large-backlog';
   }
 
+  /** Whether a claim has shown its backlog. A scan that finds many lanes only supposes that each has one. */
+  get backlogConfirmed(): boolean {
+    return this.#confirmed && this.backlogged;
+  }
+
   /** Counts wake-ups, so that a claim or a scan can tell whether one came while it was away. */
   get wakes(): number {
     return this.#wakes;
@@ -48,12 +54,15 @@ export class Supply {
   wake(due: number, backlog: boolean): void {
     this.#wakes++;
     if (!this.ready) this.#dueSince = due;
-    if (!this.backlogged) this.set(backlog ? 'backlog' : 'some');
+    if (this.backlogged) return;
+    this.set(backlog ? 'backlog' : 'some');
+    this.#confirmed = false;
   }
 
   set(state: Exclude<SupplyState, 'awaiting-sweep'>, dueSince: number = this.#dueSince): void {
     this.#sweep?.clear();
     this.#state = state;
+    this.#confirmed = true;
     this.#dueSince = dueSince;
   }
 
