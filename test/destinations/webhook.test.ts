@@ -97,6 +97,27 @@ describe('a reply', () => {
     expect(await attempt(poster(receiver.url))).toBe('delivered');
   });
 
+  test.each([
+    ['a name with a space', 'Bad Name: 1\r\n'],
+    ['a folded line', 'x: a\r\n b\r\n'],
+    ['a control character', 'x: a\x01b\r\n'],
+    ['two lengths', 'content-length: 0\r\ncontent-length: 0\r\n'],
+    ['a length and chunks', 'content-length: 0\r\ntransfer-encoding: chunked\r\n'],
+    ['bare line feeds', 'x: a\ny: b\n'],
+    ['too many bytes', `x: ${'a'.repeat(300_000)}\r\n`],
+  ])('is decided by its status, though its headers have %s', async (_, headers) => {
+    const replies = [200, 500, 201].map((status) => `HTTP/1.1 ${status} X\r\n${headers}\r\n`);
+    replies.push('HTTP/1.1 200 OK\r\ncontent-length: 0\r\n\r\n', 'SSH-2.0-OpenSSH 200\r\n');
+    const server = createRawServer((socket) => {
+      socket.on('error', () => {}).on('data', () => socket.write(replies.shift()!));
+    });
+    await once(server.listen(0, '127.0.0.1'), 'listening');
+    onTestFinished(() => void server.close());
+    const handler = poster(`http://127.0.0.1:${server.address().port}`);
+    for (const outcome of [/^delivered/, /HTTP 500/, /^delivered/, /^delivered/, /protocol/])
+      expect(await attempt(handler)).toMatch(outcome);
+  });
+
   test('of 200 after interim ones is a success, however the bytes arrive, on a connection that is kept', async () => {
     let parts: string[] = [];
     const sockets = [];

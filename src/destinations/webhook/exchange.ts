@@ -3,6 +3,7 @@ import { setImmediate } from 'node:timers';
 import type { Dispatcher } from 'undici';
 import type { Delivery } from '../../api/delivery.js';
 import { Deadline } from '../deadline.js';
+import { statusBefore } from './final-responses.js';
 
 /** The status decides; the rest of a reply is only for the history, and gets this many bytes and milliseconds. */
 const MOST_BYTES = 16_384;
@@ -65,6 +66,8 @@ export class Exchange implements Dispatcher.DispatchHandler {
   }
 
   onResponseError(_: unknown, error: Error): void {
+    // A request that has not left may be given the error of the one before it.
+    if (this.#controller) this.#status ||= statusBefore(error) ?? 0;
     this.#finish(error);
   }
 

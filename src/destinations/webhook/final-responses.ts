@@ -5,7 +5,15 @@ const NOTHING = Buffer.alloc(0);
 const STATUS_END = 'HTTP/1.1 100'.length;
 /** Every 1xx status but 101, which no final response follows. */
 const INTERIM = /^HTTP\/1\.[01] 1(?!01)\d\d/;
+const FINAL = /^HTTP\/1\.[01] ([2-9]\d\d)/;
 const MOST_INTERIM_BYTES = 16_384;
+
+const statuses = new WeakMap<Error, number>();
+
+/** The status of the reply that this error cut short. undici gives none for a reply whose headers it cannot read. */
+export function statusBefore(error: Error): number | undefined {
+  return statuses.get(error);
+}
 
 /**
  * A connection that drops interim (1xx) responses, and passes everything else on.
@@ -18,6 +26,8 @@ export class FinalResponses extends Duplex {
   /** What has come since the last request, while that may still be an interim response. */
   #pending: Buffer | undefined;
   #dropped = 0;
+  /** The start of the final response to the last request. */
+  #start = '';
 
   constructor(socket: Socket) {
     super({ allowHalfOpen: false, decodeStrings: false });
@@ -43,6 +53,7 @@ export class FinalResponses extends Duplex {
   override _writev(parts: { chunk: Buffer | string; encoding: BufferEncoding }[], done: () => void): void {
     this.#pending ??= NOTHING;
     this.#dropped = 0;
+    this.#start = '';
     this.#socket.cork();
     for (const { chunk, encoding } of parts) this.#socket.write(chunk, encoding);
     this.#socket.uncork();
@@ -50,6 +61,8 @@ export class FinalResponses extends Duplex {
   }
 
   override _destroy(error: Error | null, done: (error: Error | null) => void): void {
+    const status = FINAL.exec(this.#start)?.[1];
+    if (error && status) statuses.set(error, Number(status));
     this.#socket.destroy();
     done(error);
   }
@@ -76,6 +89,7 @@ export class FinalResponses extends Duplex {
     const final = this.#pending;
     if (final.length < STATUS_END) return undefined;
     this.#pending = undefined;
+    this.#start = final.toString('latin1', 0, STATUS_END);
     return final;
   }
 }
