@@ -95,6 +95,48 @@ eachStore("an endpoint's queue", (store) => {
     expect(await items(post)).toHaveLength(2);
   });
 
+  test('is neither sent nor shown another topic that names it as its queue', async () => {
+    const { post, clock, endpoints, receiver, create } = await serving(store, {}, { ...LOOPBACK, events });
+    const { id, queue } = await create({ subscribe: 'invoice/paid' });
+    const send = (topic, more = {}) => post.publish(topic, 1, { queue, tenant: 'north', ...more });
+    await expect(send('invoice/paid', { tenant: 'south' })).rejects.toThrow('only the messages of tenant "north"');
+    const internal = await send('internal/note');
+    await send('postrider/endpoint/disabled', { headers: { 'postrider-resent-from': '1-1 1' } });
+    await send('user/joined');
+    await clock.advance();
+    expect(await items(post, { state: 'dead' })).toHaveLength(2);
+    expect((await endpoints.deliveries(id)).items).toMatchObject([{ topic: 'user/joined' }]);
+    expect((await endpoints.get(id)).failingSince).toBeUndefined();
+    await expect(endpoints.resend(id, internal.deliveries[0].id)).rejects.toThrow('has no delivery');
+    expect(await endpoints.recover(id, { since: 0 })).toEqual({ count: 0 });
+    await post.deliveries.redrive({ queue });
+    await clock.advance();
+    expect(topicsAt(receiver)).toEqual(['user/joined']);
+  });
+
+  test("is never sent Postrider's own topics, though there is no catalogue", async () => {
+    const { post, clock, receiver, create } = await serving(store);
+    const { queue } = await create();
+    for (const topic of ['postrider/endpoint/disabled', 'user/joined'])
+      await post.publish(topic, 1, { queue, tenant: 'north' });
+    await clock.advance();
+    expect(topicsAt(receiver)).toEqual(['user/joined']);
+  });
+
+  test('is sent again an event that is new in the catalogue, and not one that has left it', async () => {
+    const { post, clock, receiver, create, publish } = await serving(store, {}, { ...LOOPBACK, events });
+    const { id } = await create({ subscribe: 'invoice/*' });
+    await publish(1, 'north', 'invoice/sent');
+    const newer = new Endpoints(post, { ...LOOPBACK, events: { 'invoice/voided': {} } });
+    await newer.ready;
+    await publish(1, 'north', 'invoice/voided');
+    const [voided, sent] = (await newer.deliveries(id)).items;
+    await expect(newer.resend(id, sent.id)).rejects.toThrow('no longer offered');
+    await newer.resend(id, voided.id);
+    await clock.advance();
+    expect(topicsAt(receiver)).toEqual(['invoice/sent', 'invoice/voided', 'invoice/voided']);
+  });
+
   test('follows the newest catalogue, while an older deployment still makes endpoints', async () => {
     const { post, database, clock, receiver, create, publish } = await serving(store, {}, { ...LOOPBACK, events });
     await create({ subscribe: 'invoice/*' });

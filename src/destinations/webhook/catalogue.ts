@@ -20,6 +20,9 @@ export interface CatalogueEvent extends EventOptions {
 /** Published when Postrider disables an endpoint. */
 export const DISABLED_TOPIC = 'postrider/endpoint/disabled';
 
+/** The topic of a test that names no event. */
+export const TEST_TOPIC = 'webhook/test';
+
 /** A queue takes no more patterns than this. */
 const MOST_EVENTS = 1000;
 
@@ -75,6 +78,11 @@ export class Catalogue {
   routing(patterns: readonly string[]): string[] {
     if (this.#topics) return among(this.#topics, patterns);
     return among([DISABLED_TOPIC], patterns).length > 0 ? [...patterns, '!postrider/>'] : [...patterns];
+  }
+
+  /** Whether any endpoint may get this topic. */
+  offers(topic: string): boolean {
+    return topic === TEST_TOPIC || (this.#topics?.includes(topic) ?? !topic.startsWith('postrider/'));
   }
 
   /** The event of this topic. It throws if there is none. */

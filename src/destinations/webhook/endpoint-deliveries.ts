@@ -2,6 +2,7 @@ import { PostriderError, show } from '../../errors.js';
 import type { AttemptResponse, DeliveryItem, HistoryEntry, Instant, Message, Postrider, State } from '../../index.js';
 import { headersOfCopy, originalOf } from '../../policy/resending.js';
 import { JsonText } from '../../publishing/json.js';
+import type { DirectMessages } from './direct-messages.js';
 
 /** One request to an endpoint, or one try to connect to it. */
 export interface EndpointAttempt extends AttemptResponse {
@@ -67,10 +68,12 @@ function toEndpointDelivery(item: DeliveryItem): EndpointDelivery {
 /** Shows endpoints' owners what was sent to them, and sends it again. */
 export class EndpointDeliveries {
   readonly #post: Pick<Postrider, 'deliveries' | 'publishMany'>;
+  readonly #direct: DirectMessages;
   readonly #now: () => number;
 
-  constructor(post: Pick<Postrider, 'deliveries' | 'publishMany'>, now: () => number) {
+  constructor(post: Pick<Postrider, 'deliveries' | 'publishMany'>, direct: DirectMessages, now: () => number) {
     this.#post = post;
+    this.#direct = direct;
     this.#now = now;
   }
 
@@ -90,6 +93,9 @@ export class EndpointDeliveries {
     if (!item || !this.#isShown(item)) {
       throw new PostriderError('INVALID_FILTER', `The endpoint has no delivery ${show(id)}, or it is no longer kept.`);
     }
+    if (!this.#direct.allow(item) && this.#needsCopy(item)) {
+      throw new PostriderError('INVALID_TOPIC', `The event ${show(item.topic)} is no longer offered.`);
+    }
     if (this.#needsCopy(item)) return (await this.#post.publishMany([copyOf(item)]))[0]!.deliveries[0]!;
     if (item.state === 'waiting') await deliveries.reschedule({ id }, { delay: 0 });
     if (item.state === 'cancelled' || (item.state === 'dead' && (await deliveries.redrive({ id })).count === 0)) {
@@ -108,12 +114,13 @@ export class EndpointDeliveries {
     let after: string | undefined;
     do {
       const page = await deliveries.list({ queue, since, state: ['waiting', 'dead', 'expired'], limit: 250, after });
+      const items = page.items.filter((item) => !this.#direct.bar(item));
       // The key keeps a second recovery from making a second copy.
-      const copies = page.items
-        .filter((item) => this.#needsCopy(item))
+      const copies = items
+        .filter((item) => this.#needsCopy(item) && this.#direct.allow(item))
         .map((item) => ({ ...copyOf(item), idempotencyKey: `recovered ${originalOf(item).id}` }));
       count += (await this.#post.publishMany(copies)).filter(({ duplicate }) => !duplicate).length;
-      for (const item of page.items.filter((one) => !this.#needsCopy(one))) count += await this.#retryNow(item);
+      for (const item of items.filter((one) => !this.#needsCopy(one))) count += await this.#retryNow(item);
       after = page.next;
     } while (after);
     return { count };
@@ -132,7 +139,9 @@ export class EndpointDeliveries {
   }
 
   /** An event that is not due yet, or was cancelled before any attempt, has not been sent and may never be. */
-  #isShown({ state, history, dueAt }: DeliveryItem): boolean {
+  #isShown(item: DeliveryItem): boolean {
+    const { state, history, dueAt } = item;
+    if (this.#direct.bar(item)) return false;
     if (attemptsOf(history).length > 0) return true;
     return state === 'waiting' ? dueAt.getTime() <= this.#now() : state !== 'cancelled';
   }

@@ -1,6 +1,8 @@
 import type { KeyObject } from 'node:crypto';
 import type { Delivery, Handler } from '../../api/delivery.js';
+import { GiveUp } from '../../api/verdicts.js';
 import { originalOf } from '../../policy/resending.js';
+import type { DirectMessages } from './direct-messages.js';
 import type { EndpointHealth } from './health.js';
 import type { Sender } from './sender.js';
 import { keyOf } from './signature.js';
@@ -18,12 +20,20 @@ function prepare({ url, headers, secret, retiring }: Settings): Prepared {
 }
 
 /** One handler for all endpoints: each delivery brings its endpoint's settings along. */
-export function endpointHandler(sender: Sender, health: EndpointHealth, now: () => number): Handler {
+export function endpointHandler(
+  sender: Sender,
+  health: EndpointHealth,
+  direct: DirectMessages,
+  now: () => number,
+): Handler {
   const prepared = new WeakMap<Settings, Prepared>();
 
   const handler = async (delivery: Delivery): Promise<void> => {
     const settings = delivery.settings as Settings | undefined;
     if (!settings) throw new Error(`Queue "${delivery.queue}" is no endpoint, but has their prefix. Rename it.`);
+    if (direct.bar(delivery)) {
+      throw new GiveUp(`"${delivery.topic}" is not in the "events" of Endpoints, so no endpoint gets it.`);
+    }
     if (!prepared.has(settings)) prepared.set(settings, prepare(settings));
     const { target, keys } = prepared.get(settings)!;
     const current = keys.filter(({ until }) => until > now()).map(({ key }) => key);

@@ -5,8 +5,9 @@ import type { Handler } from '../../api/delivery.js';
 import { PostriderError } from '../../errors.js';
 import type { Duration, Instant, Postrider, Published, QueueOptions } from '../../index.js';
 import { LONGEST_TIMEOUT } from '../options.js';
-import { Catalogue, type CatalogueEvent } from './catalogue.js';
+import { Catalogue, type CatalogueEvent, TEST_TOPIC } from './catalogue.js';
 import { connector } from './connector.js';
+import { DirectMessages } from './direct-messages.js';
 import {
   type Endpoint,
   type EndpointChanges,
@@ -31,7 +32,6 @@ import { webhookRetry } from './webhook.js';
 
 /** Each is one more signature in every request. */
 const MOST_RETIRING = 4;
-const TEST_TOPIC = 'webhook/test';
 
 /** A `Postrider`, whatever its topics and queues. */
 type AnyPostrider = Pick<Postrider, 'queues'> & { publish(...args: never[]): unknown };
@@ -87,13 +87,14 @@ export class Endpoints {
     this.#stored = new StoredEndpoints(queues, checked.prefix);
     this.#catalogue = new Catalogue(checked.events);
     this.#guard = new Guard(checked.allow);
-    this.#deliveries = new EndpointDeliveries(this.#post, now);
+    const direct = new DirectMessages(this.#stored, this.#catalogue);
+    this.#deliveries = new EndpointDeliveries(this.#post, direct, now);
     this.#upkeep = new EndpointUpkeep(this.#stored, this.#catalogue, this.#defaults.ttl);
     this.ready = this.#upkeep.started;
     const health = new EndpointHealth(this.#stored, deliveries, checked.disableAfter, (one) => this.#onDisabled(one));
     // The deadline is left to each queue's `timeout`, which also tells the scheduler to keep a hanging endpoint apart.
     const sender = new Sender(LONGEST_TIMEOUT, connector(checked, this.#guard));
-    this.handlers = { [`${checked.prefix}*` as const]: endpointHandler(sender, health, now) };
+    this.handlers = { [`${checked.prefix}*` as const]: endpointHandler(sender, health, direct, now) };
   }
 
   /** The catalogue by topic, if there is one. */
