@@ -136,6 +136,18 @@ eachStore('a limited token', (store) => {
     for (const path of global) expect([path, (await own(`GET ${path}`)).status]).toEqual([path, 403]);
   });
 
+  test("for a tenant cannot name the queue of an endpoint that gets every tenant's events", async () => {
+    const { post, endpoints, receiver } = await serving(store);
+    const { queue } = await endpoints.create({ url: receiver.url, subscribe: 'order/*', allTenants: true });
+    const { call } = client(post, { tokens: [{ token: 'tenant', scopes: ADMIN, tenant: 'north' }], endpoints });
+    const unknown = { status: 404, body: { detail: `There is no queue "${queue}".` } };
+    expect(await call('POST /v1/messages', { topic: 'user/left', data: 1, queue }, as('tenant'))).toMatchObject(
+      unknown,
+    );
+    expect(await call(`GET /v1/queues/${queue}`, undefined, as('tenant'))).toMatchObject(unknown);
+    expect(await items(post)).toEqual([]);
+  });
+
   test('for several queues pages through them all, in order', async () => {
     const queues = { a: { subscribe: ['a', 'all'] }, b: { subscribe: ['b', 'all'] }, c: { subscribe: 'all' } };
     const { post } = await open(store, { queues });

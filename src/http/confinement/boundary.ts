@@ -1,6 +1,7 @@
 import { show } from '../../errors.js';
 import type { Postrider } from '../../index.js';
 import { checkName, type Identifier } from '../../policy/names.js';
+import { areEndpointSettings } from '../../queues/endpoints.js';
 import type { Caller } from '../options.js';
 import { Problem } from '../problems.js';
 
@@ -42,8 +43,10 @@ export class Boundary {
 
   /** Refuses a queue that is somebody else's in the same words as one that does not exist, and suggests no other. */
   async requireUsable(name: string): Promise<{ tenant?: string }> {
-    const options = this.mayName(name) ? (await this.#post.queues.get(name))?.options : undefined;
-    if (options && this.mayUse(name, options)) return options;
+    const { options, settings } = (this.mayName(name) ? await this.#post.queues.get(name) : undefined) ?? {};
+    // An endpoint for all tenants is its owner's, and is not shared as other queues with no tenant are.
+    if (options && (areEndpointSettings(settings) ? this.owns(name, options) : this.mayUse(name, options)))
+      return options;
     throw new Problem('UNKNOWN_QUEUE', `There is no queue ${show(name)}.`);
   }
 
