@@ -112,6 +112,20 @@ describe('attachments', () => {
     expect(parsed.attachments).toMatchObject([{ contentType: 'image/png', content: Buffer.from([0, 255]) }]);
   });
 
+  test.each([
+    ['data:text/csv;charset=utf-8,a%2Cb%0A%C3%A9', 'text/csv', 'a,b\né'],
+    ['data:image/svg+xml;utf8,<svg width="100%">é</svg>', 'image/svg+xml', '<svg width="100%">é</svg>'],
+    ['data:application/pdf;base64,aGk%3D', 'application/pdf', 'hi'],
+    ['data: a, b', 'application/octet-stream', 'data: a, b'],
+  ])('%j arrives as what it stands for', async (text, contentType, content) => {
+    const [file] = (await send(attaching({}), text)).parsed.attachments;
+    expect([file.contentType, file.content.toString().replace('\r', '')]).toEqual([contentType, content]);
+  });
+
+  test.each([[Buffer.from('hi').toJSON()], [[104, 105]]])('%j is refused, and not printed', async (data) => {
+    expect((await send(attaching({}), data)).outcome).toMatch(/attachments.0.content.*base64/);
+  });
+
   test.each(['Hello, world!', 'data:text/plain,Hello', 'AP8=AP8=', 'https://example.com/a.pdf'])(
     '%j is refused as base64',
     async (text) => {

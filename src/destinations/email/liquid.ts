@@ -2,7 +2,7 @@ import { type FilterImplOptions, Liquid, type LiquidOptions } from 'liquidjs';
 import { escapeValue } from './address-list.js';
 
 /** The engines for each kind of field. They differ in how they escape a value. */
-export type Dialects = Record<'plain' | 'html' | 'addresses' | 'url', Liquid>;
+export type Dialects = Record<'plain' | 'html' | 'addresses' | 'url' | 'attachment', Liquid>;
 
 type Filter = Extract<FilterImplOptions, (...given: never[]) => unknown>;
 
@@ -24,6 +24,12 @@ function asMoment(value: unknown): unknown {
     throw new Error(`${value} is too large for a time in epoch seconds or milliseconds`);
   }
   return Math.abs(number) >= LEAST_MILLISECONDS ? new Date(number) : number;
+}
+
+/** Bytes that went through JSON are an object or a list, which would print as "[object Object]" or a row of digits. */
+function asFileText(value: unknown): string {
+  if (typeof value !== 'object' || value === null) return String(value ?? '');
+  throw new Error('An object or a list is no file. Publish bytes as base64, or add the filter "json" or "join"');
 }
 
 /** `escapers` are the filters that do the work of `outputEscape`, and so must not have it done again. */
@@ -70,6 +76,7 @@ export function dialects(files: Record<string, string> | undefined): Dialects {
   return {
     plain: dialect(files),
     html: dialect(files, 'escape', ['escape', 'escape_once']),
+    attachment: dialect(files, asFileText),
     addresses: dialect(files, escapeValue),
     url: dialect(files, (value) => encodeURIComponent(String(value ?? '').toWellFormed()), ['url_encode']),
   };

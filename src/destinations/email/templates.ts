@@ -101,13 +101,13 @@ class Compiler {
   }
 
   attachment({ filename, content, ...rest }: Attachment, field: string): Render<Attachment> {
-    const { plain } = this.dialects;
+    const { plain, attachment } = this.dialects;
     if (typeof content === 'string' && !rest.encoding && PATH.test(content) && !/\s/.test(content)) {
       const message = `email(), at ${field}.content: "${content}" looks like a path, but no file is read. Give its bytes.`;
       throw new PostriderError('INVALID_OPTION', message);
     }
     const name = this.text(plain, `${field}.filename`, filename);
-    const body = typeof content === 'string' ? this.text(plain, `${field}.content`, content) : () => content;
+    const body = typeof content === 'string' ? this.text(attachment, `${field}.content`, content) : () => content;
     return (scope) => ({ ...rest, filename: name(scope), content: body(scope) });
   }
 }
