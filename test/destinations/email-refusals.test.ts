@@ -45,6 +45,7 @@ describe("the account's fault", () => {
     ['DATA', '554 Message rejected: Email address is not verified'],
     ['DATA', '454 Throttling failure: Daily message quota exceeded'],
     ['RCPT', '553 5.1.8 Sender address rejected'],
+    ['RCPT', '550 5.1.1 <Shop@example.com>: No such user'],
     ['RCPT', '451 Anything else'],
   ])('%s "%s" kills nothing, is probed gently, and all go once it is mended', async (step, reply) => {
     const { post, clock, server, handlers, publish, counts } = await scene();
@@ -203,6 +204,31 @@ describe('many recipients', () => {
     const handler = closing(email({ smtp: server.url, ...letter, compose: ({ data }) => ({ to: [], bcc: data }) }));
     expect(await attempt(handler, delivery)).toBe('delivered');
     expect(got(server).sort()).toEqual(everybody.toSorted());
+  });
+
+  test('who exist get it, though the server hangs up on a connection that names 20 who do not', async () => {
+    const server = await startSmtp();
+    const errors = new WeakMap();
+    server.replies.RCPT = ({ address, rcptTo }) => {
+      if (!address.startsWith('bad')) return undefined;
+      errors.set(rcptTo, (errors.get(rcptTo) ?? 0) + 1);
+      return errors.get(rcptTo) > 20 ? '421 4.7.0 Too many errors' : '550 5.1.1 No such user';
+    };
+    const list = range(40).map((n) => `${n % 4 ? 'bad' : 'c'}${n}@example.net`);
+    expect(await attempt(mailer(server), deliveryOf(list))).toBe('delivered');
+    expect(got(server)).toEqual(list.filter((address) => address.startsWith('c')));
+  });
+
+  test('all get it, though the server hangs up past 10, and it is an outage if it hangs up on one', async () => {
+    const server = await startSmtp();
+    let most = 0;
+    server.replies.RCPT = ({ rcptTo }) => (rcptTo.length >= most ? '421 Closing' : undefined);
+    const [handler, delivery] = [mailer(server), deliveryOf(everybody.slice(0, 45))];
+    expect(await attempt(handler, delivery)).toMatch(/^Outage/);
+    expect(server.senders.length).toBeLessThan(5);
+    most = 10;
+    expect(await attempt(handler, delivery)).toBe('delivered');
+    expect(got(server)).toEqual(everybody.slice(0, 45));
   });
 
   test('who are cut off by a quota get it later, and the others not again', async () => {

@@ -19,6 +19,8 @@ const USUAL_LEAST_LIMIT = 50;
 function smallerSize(replies: Reply[]): number | undefined {
   const reply = replies.find(({ fate }) => fate === 'unexplained' || fate === 'blocked');
   if (reply && replies.length > USUAL_LEAST_LIMIT) return USUAL_LEAST_LIMIT;
+  // Postfix hangs up after 20 unknown recipients. The steps are large, since in a real outage each costs a connection.
+  if (reply?.cutOff && replies.length > 1) return Math.ceil(replies.length / 4);
   const refusal = reply?.refusal;
   // A server that answers for each recipient would have taken the first.
   return refusal?.maybeTooMany && !refusal.ofRecipient && replies.length > 1 ? replies.length >> 1 : undefined;

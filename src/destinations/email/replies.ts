@@ -22,6 +22,8 @@ export interface Reply {
   server: number;
   /** Present when the server answered with a 4xx or 5xx. */
   refusal?: Refusal;
+  /** The server greeted us, and later hung up with a 421. */
+  cutOff?: boolean;
 }
 
 export interface Refusal {
@@ -30,7 +32,7 @@ export interface Refusal {
   permanent: boolean;
   /** It answers `RCPT TO`, and so concerns one recipient. */
   ofRecipient: boolean;
-  /** The enhanced status code (RFC 3463) without its class, as `1.1` of `5.1.1`. */
+  /** The enhanced status code (RFC 3463) without its class, as `1.1` of `5.1.1`, unless it is about the sender. */
   status: string | undefined;
   /** Its code is one that a server gives for too many recipients (RFC 5321, 4.5.3.1.10). */
   maybeTooMany: boolean;
@@ -46,7 +48,17 @@ const BAD_ADDRESS = new Set(['1.1', '1.2', '1.3', '1.6', '1.10']);
 const MAILBOX_FULL = '2.2';
 const TOO_LARGE = new Set(['2.3', '3.4']);
 
-function refusalOf({ command, response = '' }: NodemailerError): Refusal | undefined {
+/** Many servers check the sender only at `RCPT TO`, and some then use the codes that are meant for recipients. */
+function namesOnlyTheSender({ response = '', recipient = '' }: NodemailerError, sender: string): boolean {
+  const words = response
+    .toLowerCase()
+    .split(/[\s<>"(),;:]+/)
+    .flatMap((word) => word.replace(/\.{1,3}$/, '') || []);
+  return words.includes(sender.toLowerCase()) && !words.includes(recipient.toLowerCase());
+}
+
+function refusalOf(error: NodemailerError, sender: string): Refusal | undefined {
+  const { command, response = '' } = error;
   const [, code, status] = /^([45]\d\d)(?:[ -][45]\.(\d+\.\d+)\b)?/.exec(response) ?? [];
   if (!code) return undefined;
   const words = response.split(/\s+/).filter((word) => !/[\d@]/.test(word));
@@ -54,7 +66,7 @@ function refusalOf({ command, response = '' }: NodemailerError): Refusal | undef
     kind: [command, code, status, ...words.slice(0, 5)].join(' '),
     permanent: code.startsWith('5'),
     ofRecipient: command === 'RCPT TO',
-    status,
+    status: command === 'RCPT TO' && namesOnlyTheSender(error, sender) ? undefined : status,
     maybeTooMany: code.endsWith('52') || status === '5.3',
   };
 }
@@ -80,10 +92,12 @@ function namesTheMail(refusal: Refusal): boolean {
   return ofRecipient && (status === MAILBOX_FULL || (!permanent && status === '2.0'));
 }
 
-function replyTo(error: NodemailerError, text: string, { server, fixedSender }: Context): Reply {
+function replyTo(error: NodemailerError, text: string, { server, sender, fixedSender }: Context): Reply {
   const { code = '', command, response = '', permanent } = error;
-  if (CONNECTION_CODES.test(code) || CLOSING_OR_LOGIN.test(response)) return { fate: 'blocked', text, server };
-  const refusal = refusalOf(error);
+  if (CONNECTION_CODES.test(code) || CLOSING_OR_LOGIN.test(response)) {
+    return { fate: 'blocked', text, server, cutOff: response.startsWith('421') && code !== 'EPROTOCOL' };
+  }
+  const refusal = refusalOf(error, sender);
   // A transport plug-in fails without an SMTP reply, and so does a mail that nodemailer cannot build.
   if (!refusal) return { fate: permanent ? 'refused' : 'deferred', text, server };
   const reply: Reply = { fate: 'unexplained', text, server, refusal };
@@ -105,6 +119,8 @@ function commonReply(sent: Sent, context: Context): Reply {
 
 interface Context {
   server: number;
+  /** The envelope's. */
+  sender: string;
   /** Every mail of the handler has this sender, so a server that refuses the sender refuses them all. */
   fixedSender: boolean;
 }

@@ -52,7 +52,8 @@ export class MailServer {
   /** Sends to these recipients only, whatever the headers say. It throws only if the attempt is aborted. */
   async send(mail: Outgoing, recipients: string[], delivery: Delivery): Promise<Reply[]> {
     const sent = await this.#transmit(mail, recipients, delivery);
-    const replies = repliesTo(recipients, sent, { server: this.position, fixedSender: mail.fixedSender });
+    const context = { server: this.position, sender: mail.returnPath.address, fixedSender: mail.fixedSender };
+    const replies = repliesTo(recipients, sent, context);
     return replies.map((reply) => ({ ...reply, text: redact(reply.text, this.#credentials) }));
   }
 
