@@ -149,6 +149,37 @@ eachStore('debouncing', (store) => {
     ]);
   });
 
+  test.each([
+    ['`wait` is shortened', { debounce: { wait: '10m' } }],
+    ['`delay` is taken away', { delay: '10m' }],
+    ['`debounce` replaces a `delay`', { debounce: undefined, delay: '10m' }],
+  ])('supersedes an earlier message that falls due later because %s', async (_, before) => {
+    const { post, clock, edit, work } = await debouncing(store, before);
+    const calls = work();
+    await edit(0);
+    await clock.advance('5s');
+    await post.queues.define('q', { subscribe: 'a', debounce });
+    await edit(1);
+    await clock.advance('1h');
+    expect(calls()).toEqual([[35, 1]]);
+    expect(await states(post, { queue: 'q' })).toEqual(['cancelled', 'delivered']);
+  });
+
+  test('supersedes an earlier message that has been put off, and none that the queue still delays', async () => {
+    const { post, clock, edit, work } = await debouncing(store, { delay: '5m' });
+    const calls = work();
+    const { id } = await edit(0);
+    await post.deliveries.reschedule({ messageId: id, queue: 'q' }, { delay: '30m' });
+    await edit(1);
+    await clock.advance('2m');
+    await edit(2);
+    await clock.advance('1h');
+    expect(calls()).toEqual([
+      [330, 1],
+      [450, 2],
+    ]);
+  });
+
   test('ends on the latest of each key, and never goes back, with three workers', async () => {
     const queues = { q: { subscribe: 'a', debounce: { wait: '10ms', maxWait: '30ms' } } };
     const { post, database, errors } = await open(store, { queues });

@@ -7,10 +7,16 @@ import { electDigest, electInOrder, type Gathering, type Key, lanesOf, OF_KEY, o
 /** Cancels all but the latest of a key's waiting deliveries, and brings that one forward to honour `maxWait`. */
 function debounce(change: Change, key: Key, { wait, maxWait }: Gathering): void {
   const { db, now } = change;
+  const unclaimed = `from $deliveries d indexed by $by_key where ${OF_KEY} and claim_token is null`;
+  const arrived = '(holds_key or due_at <= ?)';
+  const values = [...key, now + wait!];
+  // An earlier delivery can fall due after the latest, if it was rescheduled or the queue's wait has been shortened.
   const waiting = db.tuples<[id: string, firstDue: number]>(
-    `select cast(message_id as text), coalesce(first_due_at, due_at) from $deliveries d indexed by $by_key
-     where ${OF_KEY} and claim_token is null and (holds_key or due_at <= ?) order by d.message_id`,
-    ...[...key, now + wait!],
+    `select cast(message_id as text), coalesce(first_due_at, due_at) ${unclaimed} and (${arrived}
+       or message_id < (select max(message_id) ${unclaimed} and ${arrived})
+         and (select m.due_at from $messages m where m.id = d.message_id) <= ?)
+     order by d.message_id`,
+    ...[...values, ...values, now],
   );
   const [latest] = waiting.at(-1) ?? [];
   if (latest === undefined) return;

@@ -10,6 +10,14 @@ const FOUND_DUE = `d.stage = ${PARKED}`;
 const ARRIVED = `(d.due_at - q.gather_wait_ms <= now_ms or ${FOUND_DUE})`;
 
 /**
+ * An earlier delivery can fall due after the latest, if it was rescheduled or the queue's wait has been shortened.
+ * Adding 0 keeps the planner from looking for the maximum along the primary key.
+ */
+const overtaken = (s: string): string => `d.message_id < (
+    select max(d.message_id + 0) from ${s}.deliveries d where ${OF_KEY} and d.claim_token is null and (d.holds_key or ${ARRIVED}))
+  and (select m.due_at from ${s}.messages m where m.id = d.message_id) <= now_ms`;
+
+/**
  * The functions behind `debounce` and `digest`. They run while electing, so publishers take no lock for them. Each gives
  * null if somebody has locked one of the key's rows, and the key then has to be looked at again.
  */
@@ -35,7 +43,7 @@ begin
     array_agg(distinct d.group_id) filter (where d.group_id is not null)
   into ids, first_due, all_locked, group_ids from ${s}.deliveries d
   left join lateral (select ctid from ${s}.deliveries l where l.ctid = d.ctid and l.claim_token is null for update skip locked) locked on true
-  where ${OF_KEY} and d.claim_token is null and (d.holds_key or ${ARRIVED});
+  where ${OF_KEY} and d.claim_token is null and (d.holds_key or ${ARRIVED} or ${overtaken(s)});
   if not all_locked then return null; end if;
   latest := ids[cardinality(ids)];
   if cardinality(ids) > 1 then
