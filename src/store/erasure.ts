@@ -41,6 +41,8 @@ export interface Dialect {
   table(name: string): string;
   /** Where `part` first occurs in `text`, from 1, or 0. */
   position(text: string, part: string): string;
+  /** Whether `text` has a run that fits `pattern`, which is made of plain characters and `[^…]` classes. */
+  contains(text: string, pattern: string): string;
   /** A text as a JSON string. */
   quoted(text: string): string;
 }
@@ -52,7 +54,21 @@ export interface Sweep {
   statement: string;
 }
 
-export function sweeps({ tenant, key, separator, table, position, quoted }: Dialect): Record<SweptTable, Sweep> {
+/**
+ * Whether a row of `publish_keys`, whose scope ends in `name`, belongs to the subject's key. Its message says so. Once
+ * that has been pruned, an idempotency key has to name the key as a whole word. A bare number may count anything, so it
+ * has to be the whole name.
+ */
+function belongsToKey({ key, separator, table, position, contains }: Dialect, name: string): string {
+  const word = `'[^0-9A-Za-z]' || ${separator} || '[^0-9A-Za-z]'`;
+  return `coalesce(
+    (select coalesce(m.key = ${key}, false) from ${table('messages')} m where m.id = message_id),
+    ${name} = ${key} or ${position('scope', `'once'`)} = 1 and ${contains(key, `'[^0-9]'`)}
+      and ${contains(`' ' || replace(${name}, ${key}, ${separator}) || ' '`, word)})`;
+}
+
+export function sweeps(dialect: Dialect): Record<SweptTable, Sweep> {
+  const { tenant, key, separator, table, position, quoted } = dialect;
   const matches = `(${tenant} is null or tenant = ${tenant}) and (${key} is null or key = ${key})`;
   const deleting = (name: SweptTable, cursor: string, condition: string): Sweep => ({
     cursor,
@@ -74,8 +90,8 @@ export function sweeps({ tenant, key, separator, table, position, quoted }: Dial
     publish_keys: deleting(
       'publish_keys',
       'scope',
-      `(${tenant} is null or ${position(tenantAndKey, `${tenant} || ${separator}`)} = 1) and (${key} is null
-        or ${rest(tenantAndKey)} = ${key} or (select m.key from ${table('messages')} m where m.id = message_id) = ${key})`,
+      `(${tenant} is null or ${position(tenantAndKey, `${tenant} || ${separator}`)} = 1)
+        and (${key} is null or ${belongsToKey(dialect, rest(tenantAndKey))})`,
     ),
     suppressions: deleting('suppressions', 'address', `tenant = ${tenant}`),
     audit_log: deleting(

@@ -99,6 +99,45 @@ eachStore('erase', (store) => {
     await refused(post.erase({ tenant: 'a', queue: 'mail' }), 'INVALID_OPTION');
   });
 
+  test.each([{ key: 'canary:7' }, { tenant: 'a', key: 'canary:7' }])(
+    'takes the idempotency keys that name %o after their messages have been pruned',
+    async (filter) => {
+      const { post, clock, database } = await openAtRest(store, { queues: { mail: { subscribe: 'mail' } } });
+      const send = (key, idempotencyKey) => post.publish('mail', 0, { tenant: 'a', key, idempotencyKey });
+      for (const name of ['canary:7', 'hello:canary:7', 'canary:7/2', 'canary:77 to canary:7'])
+        await send('canary:7', name);
+      const others = ['hello:canary:77', 'xcanary:7'];
+      for (const name of others) await send('other', name);
+      post.work({ mail: () => Promise.reject(new GiveUp('No')) });
+      await clock.advance();
+      await post.deliveries.discard({ queue: 'mail' });
+      await clock.advance('1m');
+      await eventually(async () => expect((await post.messages.list()).items).toEqual([]));
+
+      await post.erase(filter);
+      expect(await everyRow(store, database)).not.toMatch(/\bcanary:7\b|u001fcanary:7\b/);
+      for (const name of others) expect((await send('other', name)).duplicate).toBe(true);
+    },
+  );
+
+  test("leaves another key's idempotency keys, however alike they are", async () => {
+    const queues = { kept: { subscribe: 'kept' }, brief: { subscribe: 'brief', keep: '1s' } };
+    const { post, clock } = await openAtRest(store, { queues });
+    const messages = [
+      { topic: 'kept', data: 0, key: 9, idempotencyKey: 7 },
+      { topic: 'kept', data: 0, idempotencyKey: 'for:ann' },
+      { topic: 'brief', data: 0, key: 9, idempotencyKey: 'order:7' },
+      { topic: 'brief', data: 0, tenant: 'b', key: 'ann', idempotencyKey: 'for:bo' },
+    ];
+    await post.publishMany(messages);
+    post.work({ '*': () => {} });
+    await clock.advance('1m');
+    await eventually(async () => expect((await post.messages.list()).items).toHaveLength(2));
+
+    for (const filter of [{ key: 7 }, { key: 'ann' }, { tenant: 'a', key: 'bo' }]) await post.erase(filter);
+    expect((await post.publishMany(messages)).map(({ duplicate }) => duplicate)).toEqual(Array(4).fill(true));
+  });
+
   test('stores nothing of the attempts in flight, whose neighbours keep their lease and whose group ends', async () => {
     const queues = { jobs: { subscribe: 'job', deadTopic: 'died' }, ended: { subscribe: 'ended' } };
     const { post, database, logs } = await open(store, { queues });

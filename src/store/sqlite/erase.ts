@@ -18,6 +18,7 @@ const SWEEPS = sweeps({
   separator: 'char(31)',
   table: (name) => `$${name}`,
   position: (text, part) => `instr(${text}, ${part})`,
+  contains: (text, pattern) => `(${text}) glob ('*' || ${pattern} || '*')`,
   quoted: (text) => `json_quote(${text})`,
 });
 

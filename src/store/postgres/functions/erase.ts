@@ -29,6 +29,7 @@ export const erase = ({ s, f }: Names): string => {
     separator: 'chr(31)',
     table: (name) => `${s}.${name}`,
     position: (text, part) => `strpos(${text}, ${part})`,
+    contains: (text, pattern) => `(${text}) ~ (${pattern})`,
     quoted: (text) => `to_json(${text})::text`,
   });
   const inLiveClaim = `(select true from ${s}.claims where token = e.claim_token limit 1)`;
