@@ -94,6 +94,12 @@ test.each([
   [{ smtp: { url: 'smtp://user:2024#Summer@127.0.0.1' } }, /at smtp.url: .*%23/],
   [{ smtp: ['smtp://127.0.0.1', 'nonsense'] }, /at smtp.1: Expected a URL/],
   [{ smtp: [] }, /at least one/],
+  ...[
+    [{ tls: { ca: 'ca.pem' } }, /at smtp.tls.ca: Expected PEM text/],
+    [{ tls: { key: ['./client.key'] } }, /at smtp.tls.key: Expected PEM text/],
+    [{ dkim: { domainName: 'example.com', keySelector: 's', privateKey: 'dkim.pem' } }, /at smtp.dkim: .*RSA key/],
+    [{ dkim: { keys: [{ domain: 'example.com', selector: 's' }] } }, /at smtp.dkim: .*"domainName"/],
+  ].map(([more, message]) => [{ smtp: { host: '127.0.0.1', ...more } }, message]),
   [{ html: './welcome.html' }, /at html: .*looks like a file/],
   [{ html: 'templates/welcome.liquid\n' }, /looks like a file/],
   [{ text: '/etc/mail/welcome' }, /looks like a file/],

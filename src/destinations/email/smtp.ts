@@ -2,6 +2,7 @@ import { unescape as percentDecoded } from 'node:querystring';
 import type { SMTPPoolOptions, Transport } from 'nodemailer';
 import { z } from 'zod';
 import { options } from '../../api/check.js';
+import { dkim, tls } from './certificates.js';
 
 // The messages never show the value, which may hold a password.
 const URL_EXPECTED = 'Expected a URL such as smtp://user:password@host:587 or smtps://host, its password URL-encoded.';
@@ -32,10 +33,10 @@ const serverShape = {
   secure: z.boolean(),
   requireTLS: z.boolean(),
   ignoreTLS: z.boolean(),
-  tls: group,
+  tls,
   auth: group,
   authMethod: z.string(),
-  dkim: group,
+  dkim,
   name: z.string(),
   localAddress: z.string(),
   proxy: z.string(),
