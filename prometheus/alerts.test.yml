@@ -43,6 +43,17 @@ tests:
         exp_samples:
           - { labels: '{alertname="PostriderOutage"}', value: 1 }
 
+  - name: an outage in a queue past the first hundred, and in an endpoint there
+    interval: 1m
+    input_series:
+      - { series: 'postrider_outage{job="p",queue="*"}', values: 1+0x30 }
+      - { series: 'postrider_outage{job="p",queue="*:*"}', values: 1+0x30 }
+    promql_expr_test:
+      - expr: count by (alertname, queue) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples:
+          - { labels: '{alertname="PostriderOutage",queue="*"}', value: 1 }
+
   - name: no worker
     interval: 1m
     input_series:

@@ -1,6 +1,6 @@
 # Alert rules for Postrider's /metrics. Every server reports the whole store, so the rules take the maximum over a job.
-# A label that ends in * stands for a family of queues, such as customers' webhook endpoints. One of those being down or
-# disabled is the customer's trouble, and raises nothing here.
+# A label that ends in :* stands for a family of queues, such as customers' webhook endpoints. One of those being down or
+# disabled is the customer's trouble, and raises nothing here. The label * stands for the queues past the first hundred.
 groups:
   - name: postrider
     rules:
@@ -12,7 +12,7 @@ groups:
           summary: Deliveries are due in {{ $labels.queue }}, and no worker or consumer serves it.
 
       - alert: PostriderOutage
-        expr: max by (job, queue) (postrider_outage{queue!~".*[*]"}) > 0
+        expr: max by (job, queue) (postrider_outage{queue!~".*:[*]"}) > 0
         for: 5m
         labels: { severity: critical }
         annotations:

@@ -48,11 +48,12 @@ export class Metrics {
     for (const stop of this.#listeners) stop();
   }
 
-  /** The queues of a family share a label, and so do all after the first hundred. */
+  /** A family shares a label. Past the first hundred, all families share one and all other queues another. */
   #labelOf(queue: string): string {
     const label = familyOf(queue);
     if (this.#labels.size < MOST_LABELS) this.#labels.add(label);
-    return this.#labels.has(label) ? label : '*';
+    if (this.#labels.has(label)) return label;
+    return label.endsWith(':*') ? '*:*' : '*';
   }
 
   #describeQueues(registry: Registry, queues: QueueStatus[]): void {

@@ -220,4 +220,13 @@ onSqlite('endpoints and metrics', (store) => {
     );
     expect(new Set(text.match(/queue="[^"]*"/g)).size).toBe(101);
   });
+
+  test('past the bound on labels, a family stays apart from the queues that alerts are about', async () => {
+    const names = [...Array.from({ length: 101 }, (_, n) => `q${n}`), 'webhook:1', 'zone:1'];
+    const { post } = await open(store, { queues: Object.fromEntries(names.map((name) => [name, { subscribe: 't' }])) });
+    const { text } = await client(post).call('GET /metrics');
+    expect(text.split('\n')).toEqual(
+      expect.arrayContaining(['postrider_queues{queue="*"} 1', 'postrider_queues{queue="*:*"} 2']),
+    );
+  });
 });
