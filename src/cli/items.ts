@@ -1,28 +1,24 @@
 import type { DeliveryItem } from '../admin/items.js';
 import { pageJson } from '../http/writing.js';
+import type { WaitReason } from '../policy/waiting.js';
 import { moment, oneLine, shortened } from './format.js';
 import { say } from './output.js';
 
 export const ITEM_HEAD = ['ID', 'STATE', 'QUEUE', 'TOPIC', 'TENANT', 'KEY', 'TRIES', 'TIME', 'LAST WORD'];
 
+/** Reasons for waiting that the last attempt's own words explain better. */
+const SET_BY_ATTEMPT: WaitReason[] = ['retry', 'snoozed', 'throttled', 'outage'];
+
+function lastWord({ state, history, waiting, lastError }: DeliveryItem): string {
+  if (waiting && !SET_BY_ATTEMPT.includes(waiting.reason)) return waiting.text;
+  const last = history.at(-1);
+  return last?.error ?? last?.note ?? (state === 'expired' ? lastError : waiting?.text) ?? '';
+}
+
 /** A delivery as a table's row. Its time is when it ended, or else when it is due. */
 export function itemRow(item: DeliveryItem): string[] {
-  const {
-    id,
-    state,
-    queue,
-    topic,
-    tenant = '-',
-    key = '-',
-    attempts,
-    endedAt,
-    dueAt,
-    history,
-    waiting,
-    recipients,
-  } = item;
-  const last = history.at(-1);
-  const word = last?.error ?? last?.note ?? (state === 'expired' ? item.lastError : undefined) ?? waiting?.text ?? '';
+  const { id, state, queue, topic, tenant = '-', key = '-', attempts, endedAt, dueAt, recipients } = item;
+  const word = lastWord(item);
   const shown = recipients ? 'partly delivered' : state;
   return [id, shown, queue, topic, tenant, key, String(attempts), moment(endedAt ?? dueAt), shortened(word, 60)];
 }

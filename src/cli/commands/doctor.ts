@@ -5,7 +5,8 @@ import { counted } from '../format.js';
 import { report } from '../output.js';
 
 /** What to do about a finding, from the command line. */
-function remedyOf({ level, check, queue }: Finding): string {
+function remedyOf({ level, check, queue }: Finding, isRemoved: boolean): string {
+  const mending = isRemoved ? 'discard them, or define it again and redrive' : 'redrive or discard';
   const remedies: Record<Finding['check'], string> = {
     'no-workers': 'Start "postrider serve" or your own.',
     'no-worker':
@@ -13,7 +14,7 @@ function remedyOf({ level, check, queue }: Finding): string {
     paused: `"postrider resume ${queue}" lifts that.`,
     outage: 'It goes on by itself once the destination is back.',
     overdue: `"postrider list -q ${queue} --state waiting --order oldest" shows why.`,
-    dead: `See "postrider dead-letters -q ${queue}", then redrive or discard.`,
+    dead: `See "postrider dead-letters -q ${queue}", then ${mending}.`,
     unrouted: 'Mend the topic, or subscribe a queue and replay it.',
     undeclared: 'Remove it, or start its service.',
     'missing-key': 'Its workers need that key.',
@@ -25,9 +26,11 @@ function remedyOf({ level, check, queue }: Finding): string {
 
 export function doctor(flags: Flags): Promise<void> {
   return withPostrider(flags, async (post, { shown }) => {
-    const findings = (await post.statistics.findings()).map((one) => ({
+    const status = await post.statistics.status();
+    const removed = new Set<unknown>(status.queues.filter((queue) => queue.removed).map(({ name }) => name));
+    const findings = status.findings.map((one) => ({
       ...one,
-      text: `${one.text} ${remedyOf(one)}`,
+      text: `${one.text} ${remedyOf(one, removed.has(one.queue))}`,
     }));
     const problems = findings.filter(({ level }) => level === 'problem').length;
     const lines = findings.map(({ level, text }) => `${level.padEnd(7)}  ${text}`);

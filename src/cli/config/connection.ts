@@ -1,4 +1,5 @@
 import { existsSync } from 'node:fs';
+import { userInfo } from 'node:os';
 import { dirname, resolve } from 'node:path';
 import { z } from 'zod';
 import { check, options } from '../../api/check.js';
@@ -97,10 +98,19 @@ export function connectionOf(flags: Flags): Connection {
   };
 }
 
+/** A container may run under a user id that has no name. */
+function login(): string {
+  try {
+    return userInfo().username;
+  } catch {
+    return 'unknown';
+  }
+}
+
 /** The name under which the audit log keeps what a command changes. */
 function commandUser(): string {
   const { SUDO_USER, USER, USERNAME } = process.env;
-  return `command:${SUDO_USER || USER || USERNAME || 'unknown'}`;
+  return `command:${SUDO_USER || USER || USERNAME || login()}`;
 }
 
 /** Runs a command on a database that exists already, and changes neither its schema nor its queues. */
