@@ -1,6 +1,8 @@
+import { GiveUp } from 'postrider';
 import { expect, test } from 'vitest';
 import { TOKEN } from '../http/client.js';
 import { events, items } from '../support/post.js';
+import { range } from '../support/scenes.js';
 import { inBrowser, storeWith } from './visit.js';
 
 const survey = { subscribe: 'survey', delay: '1h', ttl: '2d' };
@@ -128,5 +130,17 @@ inBrowser('slips and mishaps in the dashboard', (browser) => {
         .evaluateAll((all) => all.filter((one) => one.scrollWidth > one.clientWidth).length);
       expect(tooWide, view).toBe(0);
     }
+  });
+
+  test("a phone shows each queue's counts and button, beside badges and large figures", async () => {
+    const queues = { held: { subscribe: 'held' }, refused: { subscribe: 'refused' } };
+    const { post, page, show, row } = await storeWith(browser(), queues);
+    await post.queues.pause('held');
+    await post.publishMany(range(2000).map((n) => ({ topic: n % 2 ? 'held' : 'refused', data: n })));
+    await post.runDue({ refused: () => Promise.reject(new GiveUp('Refused')) });
+    await page.setViewportSize({ width: 320, height: 700 });
+    await show('');
+    await row(/held paused no worker 1,000 .* Resume/).waitFor();
+    expect(await page.locator('.scroll').evaluate((table) => table.scrollWidth - table.clientWidth)).toBe(0);
   });
 });

@@ -1,6 +1,9 @@
 import type { ComponentChildren, JSX } from 'preact';
 
-/** A heading, its cell for each row, and the class of both: `figure` aligns right, and `minor` hides on a phone. */
+/**
+ * A heading, its cell for each row, and the class of both. `figure` aligns right. On a phone `minor` hides, and `leading`
+ * gets a line of its own.
+ */
 export type Column<Row> = [heading: string, cell: (row: Row) => ComponentChildren, kind?: string];
 
 interface Props<Row> {

@@ -25,7 +25,7 @@ function nameAndBadges(queue: Queue): JSX.Element {
 }
 
 const COLUMNS: Column<Queue>[] = [
-  ['Queue', nameAndBadges, 'prose'],
+  ['Queue', nameAndBadges, 'prose leading'],
   countOf('Waiting', 'waiting', 'figure'),
   countOf('Running', 'running', 'figure minor'),
   ['Oldest due', (queue) => <OldestDue queue={queue} />, 'figure'],
