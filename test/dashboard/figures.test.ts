@@ -61,13 +61,24 @@ inBrowser("the dashboard's figures", (browser) => {
   test('are dated while the server stalls, and fresh at the first read after it', async () => {
     let stall: Promise<void> | undefined;
     const mount = (api) => (request) => Promise.resolve(stall).then(() => api(request));
-    const { post, page, show, see, text } = await storeWith(browser(), { mail: { subscribe: 'mail' } }, { mount });
-    post.work({ mail: () => giveUp('Refused') });
+    const queues = { mail: { subscribe: 'mail' }, sms: { subscribe: 'sms' } };
+    const { post, page, show, see, row, text } = await storeWith(browser(), queues, { mount });
+    const charted = (title, count) =>
+      page.locator('.charts .panel', { hasText: title }).getByText(count, { exact: true });
+    post.work({ mail: () => giveUp('Refused'), sms() {} });
     await expect.poll(() => post.statistics.workers(), { timeout: 30_000 }).toHaveLength(1);
     await page.clock.install();
     await show('');
     for (const shown of ['All is well', 'Failed attempts']) await see(shown);
-    await page.clock.pauseAt(Date.now() + 2000);
+    await page.clock.pauseAt(Date.now() + 120_000);
+
+    // The page rests longer after slow reads. One under the paused clock takes no time, however busy the machine is.
+    const delivered = events(post, 'delivered');
+    await post.publish('sms', {});
+    await delivered;
+    await page.evaluate("document.dispatchEvent(new Event('visibilitychange'))");
+    await row('sms').locator('a[href*="state=delivered"]').waitFor();
+    await charted('Delivered', '1').waitFor();
 
     let resolve: () => void;
     stall = new Promise((done) => {
@@ -84,7 +95,7 @@ inBrowser("the dashboard's figures", (browser) => {
     await dead;
     await page.clock.runFor(3000);
     await see('7 dead letters');
-    await page.locator('.panel', { hasText: 'Failed attempts' }).getByText('7', { exact: true }).waitFor();
+    await charted('Failed attempts', '7').waitFor();
 
     await page.context().setOffline(true);
     await page.clock.runFor(10_000);
