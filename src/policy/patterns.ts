@@ -42,7 +42,7 @@ function prefixOf(levels: string[]): string {
 /** Forms that are valid as literal topics, but that people write when they mean something else. */
 const MISTAKES: [form: RegExp, remedy: string][] = [
   [
-    /,|\/.*[;|].*\/|\s\||^!?([^/]+\/).*\s!?\1/,
+    /,|\/.*[;|].*\/|\s\||\(.*\|.*\)|^!?([^/]+\/).*\s!?\1/,
     'looks like several patterns in one. Give a list, as in ["order/paid", "order/sent"]',
   ],
   [/(^!?|[/.])#($|[/.])/, 'has #, which is no wildcard here. Write > for the remaining levels, as in "order/>"'],
@@ -75,6 +75,21 @@ export function compile(patterns: readonly string[]): Matcher {
     source: `^${excluded.length > 0 ? `(?!${anyOf(excluded)})` : ''}${anyOf(included)}`,
     prefixes: [...new Set(included.map(prefixOf))],
   };
+}
+
+/** A level that both match if any does: a literal one, or else the longer prefix. */
+function commonLevel(first: string, second: string): string {
+  const literal = [first, second].find((level) => !/[*>]/.test(level));
+  const [a, b] = [first.slice(0, -1), second.slice(0, -1)];
+  return literal ?? `${a.length > b.length ? a : b}x`;
+}
+
+/** A topic that both patterns match, if there is one. If there is none, at most one of them matches what it gives. */
+export function commonExample(first: string, second: string): string {
+  const [a, b] = [first.split('/'), second.split('/')];
+  return Array.from({ length: Math.max(a.length, b.length) }, (_, n) => commonLevel(a[n] ?? '*', b[n] ?? '*')).join(
+    '/',
+  );
 }
 
 export function expressionOf({ source }: Matcher): RegExp {

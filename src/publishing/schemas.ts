@@ -2,7 +2,7 @@ import type { StandardSchemaV1 } from '@standard-schema/spec';
 import { unknownName } from '../api/check.js';
 import { PostriderError } from '../errors.js';
 import { andThen, type Eventually } from '../eventually.js';
-import { compile, expressionOf } from '../policy/patterns.js';
+import { commonExample, compile, expressionOf } from '../policy/patterns.js';
 import { pathText } from './json.js';
 
 /** Checks data against a topic's schema and gives the schema's output. */
@@ -41,12 +41,14 @@ export class Schemas {
     return this.#exact.get(topic) ?? this.#patterns.find(([expression]) => expression.test(topic))?.[1];
   }
 
-  /** Whether some topic that these patterns match has a schema. Each wildcard is tried with one example. */
+  /** Whether some topic that these patterns match has a schema. Each pair of patterns is tried with one example. */
   describesAny(patterns: readonly string[]): boolean {
-    const example = (pattern: string): string => pattern.replace(/[*>]/g, 'x');
     const matcher = expressionOf(compile(patterns));
-    const candidates = [...this.#exact.keys(), ...patterns.filter((pattern) => !pattern.startsWith('!'))].map(example);
-    return candidates.some((topic) => matcher.test(topic) && this.find(topic) !== undefined);
+    const included = patterns.filter((pattern) => !pattern.startsWith('!'));
+    const isDescribed = (topic: string): boolean => matcher.test(topic) && this.find(topic) !== undefined;
+    return [...this.#exact.keys()].some((known) =>
+      included.some((pattern) => isDescribed(commonExample(known, pattern))),
+    );
   }
 
   /** As `find`, but once any topics are declared, refuses all others. */

@@ -99,6 +99,20 @@ eachStore('a rolling deploy', (store) => {
     expect(got).toEqual(['older order/paid', 'newer order/shipped']);
   });
 
+  test.each([
+    ['order/*', '*/paid', 'order/shipped'],
+    ['*/paid', 'order/>', 'invoice/paid'],
+    ['eu/>', '*/order/pa*', 'eu/order/shipped'],
+    ['order/pa*', '*/paid*', 'order/packed'],
+  ])('leaves it too where the queue has %j and the topics %j', async (subscribe, known, unknown) => {
+    const queues = { mail: { subscribe } };
+    const { post: older, database, clock } = await openAtRest(store, { queues, topics: { [known]: z.number() } });
+    const { post: newer } = await open(store, { database, clock });
+    await newer.publish(unknown, 'unchecked');
+    expect(await older.runDue({ mail() {} })).toBe(0);
+    expect(await items(newer)).toMatchObject([{ state: 'waiting', history: [{ outcome: 'failed' }] }]);
+  });
+
   test('names a queue that no code declares any more, at start and in doctor', async () => {
     const start = await starter();
     await start(queuesNamed(['theirs']));
