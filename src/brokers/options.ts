@@ -51,7 +51,14 @@ const listOf = <Item extends z.ZodType>(item: Item) =>
 
 /** One URL or several. An error never shows it, since it may hold a password. */
 export function urls(protocol: RegExp, example: string): z.ZodType<string[]> {
-  return listOf(z.url({ protocol, hostname: /./, error: `Expected a URL such as ${example}.` }));
+  const url = z
+    .url({ protocol, hostname: /^[^,]+$/, error: `Expected a URL such as ${example}, or a list of them.` })
+    // Such a URL parses, with the user's name as its host.
+    .refine(
+      (text) => !/\/\/[^@/?#]*[/?#].*@/.test(text),
+      'Percent-encode #, / and ? in a password, as %23, %2F and %3F.',
+    );
+  return listOf(url);
 }
 
 const pattern = z

@@ -9,7 +9,7 @@ const UNFILLED: Mistake = [/\${|{{/, 'holds a variable that was not filled in'];
 
 const URL_MISTAKES: Mistake[] = [
   UNFILLED,
-  [/^\w+:(?!\/)/, 'has no // after its scheme'],
+  [/^\w+:(?!\/\/)/, 'has no // after its scheme'],
   [
     /^\w+:\/\/[^@/?#]*:[^@/?#]*(#|[/?][^=]*@)/,
     'seems to have #, / or ? in its password. Percent-encode them, as %23, %2F and %3F',

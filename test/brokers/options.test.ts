@@ -19,6 +19,12 @@ describe('options', () => {
       () => amqp({ ...toAmqp, exchange: 'x', url: 'http://user:hunter2@broker.invalid' }),
       /^(?!.*hunter2).*Expected a URL/,
     ],
+    ...['#', '/', '?'].map((sign) => [
+      () => amqp({ ...toAmqp, exchange: 'x', url: `amqp://user:2024${sign}hunter2@broker.invalid` }),
+      /^(?!.*hunter2).*Percent-encode/,
+    ]),
+    [() => nats({ ...toNats, url: 'nats://to/ken@broker.invalid' }), /Percent-encode/],
+    [() => nats({ ...toNats, url: 'nats://a.invalid,nats://b.invalid' }), /a list/],
     [() => amqp(toAmqp), /at exchange/],
     [() => natsSource(null, { ...toNats, stream: 'a.b' }), /at stream/],
     [() => natsSource(null, { ...toNats, stream: 'S', subscribe: 'ord*' }), /whole levels only/],

@@ -20,6 +20,7 @@ test.each([
   ['sqlite:shop.db', 'scheme'],
   ['hunter2:x@db/shop', 'scheme'],
   ...['10.0.0.5:5432/shop', 'app@db/shop', 'localhost', 'postgres//db/shop'].map((text) => [text, 'address']),
+  ['postgres:/app:hunter2@db/shop', 'no //'],
   ['postgres://app:2024#hunter2@db/shop', '%23'],
   ['postgres://app:2024/hunter2@db/shop', '%2F'],
 ])('%j is refused, and not quoted', (database, words) => {
