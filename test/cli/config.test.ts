@@ -57,6 +57,12 @@ queues:
 
 const queue = (lines: string) => `queues:\n  a:\n    ${lines.replaceAll('\n', '\n    ')}\n`;
 
+test('a dollar sign is text within a word, before digits, in quotes and in a default', async () => {
+  const texts = ['pa$WORD', 'Save $20', '"$USD"', variable('UNSET:-$USD')];
+  const { service } = await load(queue(`subscribe: a\nsettings:\n  texts:\n    - ${texts.join('\n    - ')}`));
+  expect(service.queues.a.settings).toEqual({ texts: ['pa$WORD', 'Save $20', '$USD', '$USD'] });
+});
+
 test("a tenant's digits are kept as they are written", async () => {
   for (const tenant of ['42', '007', '9007199254740993']) {
     const schedules = `schedules:\n  s: { cron: 0/15 * * * *, topic: a, tenant: ${tenant}, data: { tenant: 1 } }`;
@@ -99,6 +105,11 @@ test.each([
   [queue('subscribe: a\u00a0'), /:3:16: .*no-break/],
   [queue('subscribe: “order/paid”'), /curly quotes/],
   [queue('subscribe: order/paid, order/sent'), /Give a list/],
+  [queue('subscribe:\n  order/paid\n  refund/made'), /:4:7: .*"- " before each/],
+  [queue('subscribe: a\ncancelOn:\n  -order/refunded'), /:5:7: .*"- " before each/],
+  [queue('subscribe: a\ntenant: $TENANT'), /:4:13: .*in braces, as \$\{TENANT}/],
+  ['server:\n  tokens:\n    - { token: $SHOP_TOKEN, scopes: [read] }', /as \$\{SHOP_TOKEN}/],
+  ['database: postgres://app:$DB_PASSWORD@db/shop', /as \$\{DB_PASSWORD}/],
   [queue('subscribe: a\ntenant: 42.0'), /a number or text/],
   ['```yaml\nkeep: 1d\n```', /code fence/],
   [queue('subscribe: a\nconcurrency: 010'), /leading zero/],

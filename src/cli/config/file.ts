@@ -31,12 +31,19 @@ const ODD_SPACE_MESSAGE =
 /** The options whose digits are a name, so that 007 is not 7. */
 const IDENTIFIERS = ['tenant', 'key'];
 
+/** The options that take a pattern or a list of them. */
+const PATTERN_LISTS = ['subscribe', 'cancelOn'];
+
+/** A variable as a shell allows it, without braces. */
+const BARE_VARIABLE = /(?:^|[\s/@=:])\$([A-Z][A-Z\d_]+)\b/;
+
 /** Why an unquoted key or value would not be read as it looks, or nothing. `after` is the rest of its line. */
 function faultOfPlain({ source = '' }: Scalar, isKey: boolean, after: string): string | undefined {
   if (ODD_SPACE.test(isKey ? source : `${source.at(0)}${source.at(-1)}`)) return ODD_SPACE_MESSAGE;
   if (/^[“‘„].*[”’“]$/s.test(source)) return 'These are curly quotes, which YAML keeps as text. Type straight ones.';
   if (/^ +#({{|\d)/.test(after)) return 'The # starts a comment, and cuts this text short. Put the text in quotes.';
-  return undefined;
+  const [, name] = BARE_VARIABLE.exec(source) ?? [];
+  return name && `Write a variable in braces, as \${${name}}. If this is text, put it in quotes.`;
 }
 
 /** A YAML or JSON file that knows where each of its keys stands. */
@@ -92,9 +99,13 @@ export class ConfigFile {
     const [start, end] = scalar.range!;
     const fault = faultOfPlain(scalar, isKey, this.text.slice(end, end + 10));
     if (fault) this.#refuseAt(start, fault);
-    if (typeof scalar.value !== 'number') return;
     const path = ancestors.filter(isPair).map(({ key }) => String(key));
     const inPayload = path.slice(2).some((key) => key === 'data' || key === 'settings');
+    const isPatterns = !isKey && !inPayload && PATTERN_LISTS.includes(path.at(-1)!);
+    if (isPatterns && /^-|\n/.test(this.text.slice(start, end))) {
+      this.#refuseAt(start, 'YAML reads this as one pattern. For a list, write "- " before each.');
+    }
+    if (typeof scalar.value !== 'number') return;
     const isName = IDENTIFIERS.includes(path.at(-1)!) && !inPayload;
     if (isKey || (isName && /^-?\d+$/.test(scalar.source!))) scalar.value = scalar.source;
     else if (isName) this.#refuseAt(start, 'This could be a number or text. Write plain digits, or put it in quotes.');
