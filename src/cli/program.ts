@@ -85,7 +85,9 @@ command('publish [topic] [json]', 'publish one message, or JSON Lines')
   .option('-k, --key <key>', 'the business reference, such as an order')
   .option('--tenant <tenant>', 'the unit of fairness')
   .option('--delay <duration>', 'as 30m')
-  .option('--at <time>', 'ISO 8601 with a zone')
+  .option('--at <time>', 'ISO 8601 with a zone, or epoch milliseconds', (text) =>
+    /^\d+$/.test(text) ? Number(text) : text,
+  )
   .option('--ttl <duration>', 'no attempt starts later than this')
   .option('--priority <number>', 'higher goes first', whole)
   .option('--replace', 'cancel earlier deliveries with the same topic, tenant and key')

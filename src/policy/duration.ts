@@ -1,3 +1,4 @@
+import { types } from 'node:util';
 import { PostriderError, show } from '../errors.js';
 
 /** Milliseconds, or text such as `'250ms'`, `'30m'`, `'1h30m'`, `'3 hours'` or `'PT30M'`. */
@@ -46,11 +47,11 @@ function read(text: string): number {
 }
 
 function hintFor(duration: unknown): string {
-  if (typeof duration !== 'string' || duration.length > LONGEST_TEXT) return '';
-  const text = duration.trim();
+  const text = typeof duration === 'string' && duration.length <= LONGEST_TEXT ? duration.trim() : '';
+  if (types.isDate(duration) || /^\d{4}-\d\d-\d\d|^\d{13}$/.test(text))
+    return ' That is a point in time, and not a length of time.';
   if (/^\d+(\.\d+)?$/.test(text)) return ` It has no unit. Did you mean '${text}ms'?`;
-  if (/^\d{4}-\d\d-\d\d/.test(text)) return ' That is a point in time, and not a length of time.';
-  if (/^P[^T]*[YM]|\d\s*(M|mo|months?|y|yrs?|years?)$/.test(text)) {
+  if (/^P[^T]*[YM]|^[^T]*\d\s*(M|mo|months?|y|yrs?|years?)$/.test(text)) {
     return ' Months and years have no fixed length, so give days.';
   }
   return '';

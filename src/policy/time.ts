@@ -8,6 +8,7 @@ export type Instant = Date | number | string;
 
 export const YEAR_10000 = 253_402_300_800_000;
 export const LONGEST_TIME_TEXT = 200;
+const NAMED_ZONE = /\[[^=]*\]/;
 
 function parse(text: string): number {
   if (text.length > LONGEST_TIME_TEXT) return Number.NaN;
@@ -18,7 +19,7 @@ function parse(text: string): number {
     .replace(/ (?=[+-][\d:]+$)/, '');
   try {
     // An offset that contradicts the named zone is refused, and so is a local time that is skipped or repeated.
-    const time = /\[[^=]*\]/.test(iso)
+    const time = NAMED_ZONE.test(iso)
       ? Temporal.ZonedDateTime.from(iso, { disambiguation: 'reject' })
       : Temporal.Instant.from(iso);
     // A part of a millisecond is rounded up, so that nothing happens early.
@@ -26,6 +27,14 @@ function parse(text: string): number {
   } catch {
     return Number.NaN;
   }
+}
+
+function hintFor(instant: unknown): string {
+  if (typeof instant !== 'string' || instant.length > LONGEST_TIME_TEXT) return '';
+  if (/^\d+$/.test(instant)) return ' Give epoch milliseconds as a number, and not as text.';
+  return NAMED_ZONE.test(instant)
+    ? ' A named zone must exist and agree with the offset, and daylight saving must not skip or repeat the time.'
+    : '';
 }
 
 /** Epoch milliseconds. Text without a zone is refused, since machines would disagree on it. */
@@ -36,7 +45,7 @@ export function epochOf(instant: Instant, name: string): number {
   if (time >= 0 && time < YEAR_10000) return time;
   throw new PostriderError(
     'INVALID_OPTION',
-    `${name} must be a valid Date, epoch milliseconds, or ISO 8601 text with a zone such as '2030-01-31T09:00:00Z'; got ${show(instant)}.`,
+    `${name} must be a valid Date, epoch milliseconds, or ISO 8601 text with a zone such as '2030-01-31T09:00:00Z'; got ${show(instant)}.${hintFor(instant)}`,
   );
 }
 

@@ -36,6 +36,14 @@ onSqlite('publish', (store) => {
     expect(item.dueAt - item.publishedAt).toBe(3_600_000);
   });
 
+  test('--at takes epoch milliseconds, and names Unix seconds', async () => {
+    const { post, database } = await open(store, { queues });
+    const at = (time) => run(['publish', 'order/paid', '1', '--at', time, '-d', database]);
+    expect(await at('1893456000')).toMatchObject({ code: 2, stderr: expect.stringContaining('Unix seconds') });
+    await at('1893456000000');
+    expect(await items(post)).toMatchObject([{ dueAt: new Date('2030-01-01T00:00Z') }]);
+  });
+
   test('lines as people save them, from standard input or a file, and again with no repeats', async () => {
     const { post, database } = await open(store, { queues });
     const input =

@@ -49,6 +49,18 @@ onSqlite('input', (store) => {
     await refused(post.publish('a', 1, { delay: '5000' }), 'INVALID_DURATION', "'5000ms'");
   });
 
+  test.each([
+    [{ delay: '1893456000000' }, 'a point in time'],
+    [{ delay: new Date('2030-01-01T00:00Z') }, 'a point in time'],
+    [{ delay: '-PT1M' }, /"-PT1M"\.$/],
+    [{ at: '1893456000000' }, 'as a number'],
+    [{ at: '2030-07-05T10:00+01:00[Europe/Paris]' }, 'offset'],
+    [{ at: '2030-03-31T02:30[Europe/Paris]' }, 'daylight saving'],
+  ])('the refusal of %j names its cause', async (options, words) => {
+    const { post } = await open(store, { queues });
+    await expect(post.publish('a', 1, options)).rejects.toThrow(words);
+  });
+
   test.each([undefined, '1995-06-01T00:00Z', '2030-01-01T00:00Z'])('wrong units are refused at %s', async (start) => {
     const clock = start && new TestClock(start);
     const { post } = await open(store, { queues, clock });
@@ -102,6 +114,7 @@ onSqlite('input', (store) => {
     ['order/{paid,sent}', 'list'],
     ['order/paid order/sent', 'list'],
     ['order/paid|order/sent', 'list'],
+    ['order/(paid|sent)', 'list'],
     ['order/#', 'order/>'],
     ['#', 'order/>'],
     ['order.#', 'order/>'],
