@@ -49,7 +49,8 @@ function* examineQueue(status: QueueStatus, isEndpoint: boolean): Generator<Find
   const some = (count: number, noun: string): string => `${count >= cap ? 'at least ' : ''}${counted(count, noun)}`;
   const isDue = oldestDueAge !== null;
   const isOverdue = isDue && oldestDueAge > LONG_OVERDUE;
-  const backlog = isDue ? `${some(counts.waiting, 'waiting delivery')}, the oldest due for ${span(oldestDueAge)}` : '';
+  const age = isDue ? `${counts.waiting >= cap ? 'at least ' : ''}${span(oldestDueAge)}` : '';
+  const backlog = `${some(counts.waiting, 'waiting delivery')}, the oldest due for ${age}`;
 
   if (status.paused) {
     const isPilingUp = isOverdue || (isDue && counts.waiting >= LARGE_BACKLOG);
@@ -61,7 +62,7 @@ function* examineQueue(status: QueueStatus, isEndpoint: boolean): Generator<Find
       `is held, as its destination has been down since ${moment(outage.since)}: ${outage.reason.replace(/\.$/, '')}`,
     );
   } else if (status.workers === 0 && !status.pulled && !status.removed) {
-    const since = isUnserved(status) ? `, and a delivery has been due for ${span(oldestDueAge!)}` : '';
+    const since = isUnserved(status) ? `, and a delivery has been due for ${age}` : '';
     yield finding(isUnserved(status), 'no-worker', `has no live worker or consumer${since}`);
   } else if (isOverdue) yield finding(!isEndpoint, 'overdue', `is behind, with ${backlog}`);
   if (counts.dead > 0) yield finding(true, 'dead', `has ${some(counts.dead, 'dead delivery')}`);
