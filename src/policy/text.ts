@@ -53,9 +53,8 @@ function storable(text: string): string {
   return text.replaceAll('\0', '\ufffd').toWellFormed();
 }
 
-/** Text fit to store and log: secrets removed, and only then cut to `longest` well-formed characters. */
-export function presentable(text: string, secret?: Secret, longest = LONGEST_TEXT): string {
-  if (!secret && text.length < longest) return storable(text);
+/** Stops once it has `longest` characters. */
+function scrubbed(text: string, secret: Secret | undefined, longest = Number.POSITIVE_INFINITY): string {
   const find = secret && finderOf(secret);
   let clean = '';
   for (let at = 0; at < text.length && clean.length < longest; ) {
@@ -63,6 +62,25 @@ export function presentable(text: string, secret?: Secret, longest = LONGEST_TEX
     clean += found ? '[secret]' : text[at];
     at += found ?? 1;
   }
+  return clean;
+}
+
+const STRING_OR_NUMBER = /"(?:[^"\\]|\\.)*"|-?\d[\d.eE+-]*/g;
+
+/** JSON text with secrets removed from its strings and names. A number is replaced only if it is a whole secret. */
+export function scrubbedJson(json: string, secret: Secret | undefined): string {
+  if (!secret) return json;
+  const values = new Set(Object.values(secret));
+  return json.replace(STRING_OR_NUMBER, (token) => {
+    if (token.startsWith('"')) return JSON.stringify(scrubbed(JSON.parse(token), secret));
+    return values.has(token) ? '"[secret]"' : token;
+  });
+}
+
+/** Text fit to store and log: secrets removed, and only then cut to `longest` well-formed characters. */
+export function presentable(text: string, secret?: Secret, longest = LONGEST_TEXT): string {
+  if (!secret && text.length < longest) return storable(text);
+  const clean = scrubbed(text, secret, longest);
   const cut = clean.length < longest ? clean : clean.slice(0, longest).replace(/[\ud800-\udbff]$/, '');
   return storable(cut);
 }

@@ -2,7 +2,7 @@ import { type Result, resultOf } from '../delivering/results.js';
 import { batchKindOf, settleOnce } from '../delivering/settlement.js';
 import type { Engine } from '../engine.js';
 import type { Verdict } from '../policy/outcomes.js';
-import { presentable } from '../policy/text.js';
+import { presentable, scrubbedJson } from '../policy/text.js';
 import type { Conflict, DeliveryRow } from '../store/claims.js';
 import { Contended } from '../store/store.js';
 import { sleep } from '../timers.js';
@@ -129,7 +129,8 @@ export class PullSettler {
     // Without the key, nothing could tell whether the words quote the secret.
     const scrub = (text: string | undefined): string | undefined =>
       text && (secret ? presentable(text, secret) : '[withheld]');
-    const output = { note: scrub(outcome.note), result: outcome.result };
+    const result = outcome.result && (secret ? scrubbedJson(outcome.result, secret) : '"[withheld]"');
+    const output = { note: scrub(outcome.note), result };
     return resultOf(catalog.byId(row.queue)!, row, verdictOf(outcome, scrub(outcome.error)), output, time);
   }
 }

@@ -101,6 +101,22 @@ eachStore('secrets', (store) => {
     }
   });
 
+  test.each(['worker', 'pull'])('a result is scrubbed of its secret, and is otherwise exact (%s)', async (consumer) => {
+    const { post, database } = await open(store, { queues });
+    await post.publish('reset', 1, { secret: { token: `${CANARY}"`, code: '481516' } });
+    const others = ['\0\ud800"\\', 4815160, -1e-7, null, 'x'.repeat(400)];
+    const quoting = ({ token, code }) => ({ url: `/?t=${token}`, [token]: Number(code), others });
+    if (consumer === 'worker')
+      await post.runDue({ mail: (delivery) => Object.assign(delivery, { result: quoting(delivery.secret) }) });
+    else {
+      const [{ receipt, secret }] = await post.pull.claim('mail');
+      await post.pull.settle([{ receipt, outcome: 'ack', result: quoting(secret) }]);
+    }
+    const [{ result }] = await items(post, { queue: 'mail' });
+    expect(result).toEqual({ url: '/?t=[secret]', '[secret]': '[secret]', others });
+    expect(await everyRow(store, database)).not.toContain(CANARY);
+  });
+
   test('a secret with quotes and line breaks is scrubbed from a thrown object too', async () => {
     const { post } = await open(store, { queues });
     await post.publish('reset', 1, { secret: { password: `${CANARY}"\\'\n` } });

@@ -8,7 +8,7 @@ import { andThen, type Eventually } from '../../eventually.js';
 import { deliveryId } from '../../ids.js';
 import { type AttemptResponse, readLog, readValue, storableResponse } from '../../policy/attempt-log.js';
 import { decide, type HandlerOutput } from '../../policy/outcomes.js';
-import { presentable } from '../../policy/text.js';
+import { presentable, scrubbedJson } from '../../policy/text.js';
 import { encodeOutput } from '../../publishing/json.js';
 import type { Queue } from '../../queues/queue.js';
 import type { ProgressUpdate } from '../../store/claims.js';
@@ -28,7 +28,7 @@ export class RunningDelivery {
   state: State = 'running';
   /** If its handler stands for a whole digest: every member, itself included. */
   digest: RunningDelivery[] | undefined;
-  /** The secrets of every delivery that its handler was given, any of which a note may quote. */
+  /** The secrets of every delivery that its handler was given, any of which a note or a result may quote. */
   secretsInCall: Delivery['secret'];
   readonly #engine: Pick<Engine, 'store' | 'time'>;
   readonly #queue: Queue;
@@ -141,7 +141,9 @@ export class RunningDelivery {
 
   #encode(value: unknown, name: 'progress' | 'result'): string | undefined {
     try {
-      return encodeOutput(value, name);
+      const json = encodeOutput(value, name);
+      // The next attempt needs its progress whole.
+      return name === 'result' ? scrubbedJson(json, this.secretsInCall) : json;
     } catch (error) {
       this.note(`${name === 'progress' ? 'Progress' : 'The result'} was not saved: ${(error as Error).message}`);
       return undefined;
