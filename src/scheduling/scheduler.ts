@@ -40,8 +40,13 @@ export class Scheduler<T> {
 
   addLane(queue: QueueShare<T>, tenant: string, owner: T): LaneShare<T> {
     const lane = new LaneShare(queue, tenant, owner);
-    lane.lastDuration = this.#lastDurations.get(`${queue.id} ${tenant}`);
+    lane.lastDuration = this.rememberedDuration(queue, tenant);
     return lane;
+  }
+
+  /** For how long the last attempt of a lane that has been removed took, if that is still known. */
+  rememberedDuration(queue: QueueShare<T>, tenant: string): number | undefined {
+    return this.#lastDurations.get(`${queue.id} ${tenant}`);
   }
 
   /** Takes leave of a lane that wants and holds nothing. */
@@ -106,6 +111,7 @@ export class Scheduler<T> {
       this.#charge(lane, now, -1, Math.max(0, LEAST_COST - duration));
       if (lane.lastDuration === undefined) this.#newcomers.count = Math.max(0, this.#newcomers.count - 1);
       lane.lastDuration = timedOut ? Number.POSITIVE_INFINITY : duration;
+      lane.queue.hasBeenQuick ||= lane.lastDuration < QUICK;
       for (const ledger of [lane.queue.ledger, this.#ledger])
         ledger.typicalCost += (Math.max(duration, LEAST_COST) - ledger.typicalCost) / 8;
     }

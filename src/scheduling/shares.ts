@@ -33,6 +33,8 @@ export class QueueShare<T> {
   /** Of its lanes that hold slots, how many are known to be quick, and how many are not. */
   quickLanes = 0;
   slowLanes = 0;
+  /** Whether any attempt of its lanes has ever been quick. */
+  hasBeenQuick = false;
 
   constructor(id: string, ledger: Ledger) {
     this.id = id;
@@ -47,6 +49,11 @@ export class QueueShare<T> {
   /** How many of its lanes are waiting for a slot. */
   get waiting(): number {
     return this.lines.reduce((sum, { lanes }) => sum + lanes.size, 0);
+  }
+
+  /** How many of those are known to be quick. */
+  get quickWaiting(): number {
+    return (this.lineOf('quick-and-idle')?.lanes.size ?? 0) + (this.lineOf('quick')?.lanes.size ?? 0);
   }
 }
 

@@ -1,3 +1,4 @@
+import { QUICK } from '../scheduling/reserve.js';
 import type { Scheduler } from '../scheduling/scheduler.js';
 import type { LaneShare, QueueShare, Slot } from '../scheduling/shares.js';
 import { performance, queueMicrotask, setImmediate } from '../timers.js';
@@ -23,6 +24,8 @@ export interface DispatcherParts {
 
 /** Quick deliveries follow each other without a turn of the event loop for this many milliseconds at most. */
 const SLICE = 2;
+/** It is less than half the smallest page of a scan, so quick lanes alone never keep the next page from being read. */
+const MOST_QUICK_WAITING = 8;
 
 /** Tells the scheduler what lanes and tasks want, and starts them in the slots that it grants. */
 export class Dispatcher {
@@ -50,6 +53,19 @@ export class Dispatcher {
   /** How many of a queue's lanes are waiting for a slot. */
   waiting(queue: WorkerQueue): number {
     return (this.#queues.get(queue)?.waiting ?? 0) + (this.#parked.get(queue)?.size ?? 0);
+  }
+
+  /** Whether a queue has had quick lanes, and would serve one more promptly. */
+  hasRoomForQuick(queue: WorkerQueue): boolean {
+    const share = this.#queues.get(queue);
+    return share?.hasBeenQuick === true && share.quickWaiting < MOST_QUICK_WAITING;
+  }
+
+  /** Whether a tenant is known to be quick. `lane` is its lane, if it has one at present. */
+  isQuick(queue: WorkerQueue, tenant: string, lane: Lane | undefined): boolean {
+    const [share, queueShare] = [lane && this.#shares.get(lane), this.#queues.get(queue)];
+    const duration = share ? share.duration : queueShare && this.#scheduler.rememberedDuration(queueShare, tenant);
+    return (duration ?? QUICK) < QUICK;
   }
 
   laneChanged(lane: Lane): void {

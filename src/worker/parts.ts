@@ -12,6 +12,7 @@ import { Poller } from './claiming/poller.js';
 import { Prefetched, SLOW } from './claiming/prefetch.js';
 import { Scanner } from './claiming/scanner.js';
 import { Suspects } from './claiming/suspects.js';
+import type { WorkerQueue } from './claiming/worker-queue.js';
 import { type Contender, Dispatcher } from './dispatcher.js';
 import type { HandlerTable } from './handlers.js';
 import { Recorder } from './recording/recorder.js';
@@ -134,6 +135,8 @@ export function assemble(
     },
   });
 
+  const letsQuickOvertake = (queue: WorkerQueue): boolean => prefetched.stalled && dispatcher.hasRoomForQuick(queue);
+
   const lanes: Lanes = new Lanes(
     engine,
     handlers,
@@ -143,6 +146,7 @@ export function assemble(
       prefetched,
       waitsForBatches: !once,
       changed: (lane) => dispatcher.laneChanged(lane),
+      overtakes: (lane) => letsQuickOvertake(lane.queue) && dispatcher.isQuick(lane.queue, lane.tenant, lane),
       giveBack(delivery) {
         claimer.refund();
         recorder.add(delivery, { kind: 'released' });
@@ -156,6 +160,8 @@ export function assemble(
     suspects,
     waiting: (queue) => dispatcher.waiting(queue),
     congested: () => runner.olderThan(1000) > 0,
+    letsQuickOvertake,
+    isQuick: (queue, tenant) => dispatcher.isQuick(queue, tenant, lanes.find(queue, tenant)),
   });
 
   const poller: Poller = new Poller({

@@ -20,6 +20,11 @@ describe.concurrent('fairness', () => {
       'that is new, beside 4 that hang': { hung: tenants(4, 13) },
       'that is new, beside 40 that hang together': { hung: tenants(40, 13) },
       'that has been quick, beside 300 that hang': { hung: tenants(300, 13), known: true },
+      'that has been quick, beside more that hang than one scan brings': { hung: tenants(2500, 3), known: true },
+      'that has been quick, beside tenants and queues that hang': {
+        hung: [...tenants(300, 3), ...names.slice(0, 16).flatMap((name) => numbered(9, name))],
+        known: true,
+      },
       'of another queue, beside 300 that hang': { hung: tenants(300, 13, 'q0') },
       'of another queue, beside 16 queues that hang': {
         hung: names.slice(0, 16).flatMap((name) => numbered(60, name)),
@@ -42,8 +47,8 @@ describe.concurrent('fairness', () => {
           await Promise.all([post.publish('job', n, { tenant: 'healthy' }), worker.hear('healthy', n + 1)]);
         await post.publishMany(hung);
         await worker.hear('hung', 49);
-        await post.publishMany(numbered(20, 'job', { tenant: 'healthy' }));
-        await worker.hear('healthy', before + 20);
+        await post.publishMany(numbered(100, 'job', { tenant: 'healthy' }));
+        await worker.hear('healthy', before + 100);
         expect(worker.told('hung').length).toBeLessThan(64);
       });
     }

@@ -207,7 +207,7 @@ export class Claim {
     const large = overlap && !admission && (this.#lease?.unsettled ?? 0) >= LARGE;
     if (supply.ready || !drained) supply.set(drained ? 'some' : large ? 'large-backlog' : 'backlog', last?.due);
     if (request.pastRank !== null && drained) queue.outages.rewindProbe(lane.tenant);
-    if (request.pastRank !== null || supply.wakes !== part.wakes || !(drained || (queue.crowded && last))) return;
+    if (request.pastRank !== null || supply.wakes !== part.wakes || !(drained || (lane.makesWay && last))) return;
     // What committed late lies before the cursor, so only a sweep can show that the lane is empty.
     const untilSweep = drained && request.after ? cursor.untilSweep(now) : undefined;
     if (untilSweep === undefined) supply.set('none');

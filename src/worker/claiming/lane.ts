@@ -18,6 +18,8 @@ export interface LaneContext {
   /** False for `runDue`, which waits for nothing new. */
   waitsForBatches: boolean;
   changed(lane: Lane): void;
+  /** Whether it is quick, and the crowd that it would make way for is stuck behind slow attempts. */
+  overtakes(lane: Lane): boolean;
   /** Returns a claimed delivery to the store, at no cost in attempts. */
   giveBack(delivery: ClaimedDelivery): void;
 }
@@ -129,6 +131,11 @@ export class Lane {
     const { queue } = this;
     if (!this.supply.ready || !queue.open || queue.waiting || this.throttled) return false;
     return !this.#limitWait?.active && queue.outages.laneSlots(this.tenant) > 0;
+  }
+
+  /** Whether it rests after a claim, until a scan comes round to it again. */
+  get makesWay(): boolean {
+    return this.queue.crowded && !this.#context.overtakes(this);
   }
 
   get idle(): boolean {

@@ -49,6 +49,10 @@ export class Lanes {
     return [...this.#lanes.values()].flatMap((lanes) => [...lanes.values()]);
   }
 
+  find(queue: WorkerQueue, tenant: string): Lane | undefined {
+    return this.#lanes.get(queue)?.get(tenant);
+  }
+
   /** The lane, which is made if need be. Nothing if its queue is not open here. */
   lane(id: number, tenant: string): Lane | undefined {
     const queue = this.#queues.get(id);
@@ -70,7 +74,7 @@ export class Lanes {
     if (!queue) return;
     queue.settled++;
     queue.limitWait.noteRoom();
-    this.#lanes.get(queue)?.get(tenant)?.limitWait?.noteRoom();
+    this.find(queue, tenant)?.limitWait?.noteRoom();
   }
 
   /** Forgets an idle lane, unless its queue has few. True if it has. */
@@ -109,7 +113,7 @@ export class Lanes {
 
   readonly #listener: QueueListener = {
     changed: (queue, tenant) => {
-      const lanes = tenant === undefined ? [...this.of(queue)] : [this.#lanes.get(queue)?.get(tenant)];
+      const lanes = tenant === undefined ? [...this.of(queue)] : [this.find(queue, tenant)];
       for (const lane of lanes) {
         if (lane?.probing) lane.giveBack();
         else lane?.recheck();
