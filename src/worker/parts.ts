@@ -188,15 +188,14 @@ export function assemble(
     served: () => Array.from(lanes.queues, ({ definition }) => definition),
     progressUpdates: () => runner.progressUpdates(QUICK),
     status() {
-      const troubled = [...lanes.queues].filter(({ outages }) => outages.trouble);
-      const outages = troubled.map(({ definition, outages }) => ({
-        queue: definition.name,
-        ...outages.trouble!,
-        tenants: outages.heldTenants,
-      }));
+      const troubled = [...lanes.queues].flatMap(({ definition, outages }) => {
+        const outage = outages.report(engine.time.now());
+        return outage ? { definition, outage } : [];
+      });
+      const outages = troubled.map(({ definition, outage }) => ({ queue: definition.name, ...outage }));
       return {
         report: { queues: handlers.names, ...poolUse(scheduler), ...recorder.totals, ...runner.totals, outages },
-        breakers: troubled.filter(({ outages }) => outages.breakerOpen).map(({ definition }) => definition.id),
+        breakers: troubled.filter(({ outage }) => !outage.tenants).map(({ definition }) => definition.id),
       };
     },
   });

@@ -3,6 +3,7 @@ import { GiveUp, Outage, Throttled } from 'postrider';
 import { email } from 'postrider/email';
 import { expect, onTestFinished, test } from 'vitest';
 import { client } from '../http/client.js';
+import { everyRow } from '../support/caller.js';
 import { items, open, openAtRest } from '../support/post.js';
 import {
   eventually,
@@ -59,6 +60,19 @@ eachStore('what operators are told', (store) => {
     down = false;
     await clock.advance('1m');
     expect(await post.queues.list()).toMatchObject([{ outage: undefined, oldestDueAge: null }]);
+  });
+
+  test.each([1, 3])('an outage of %i tenants is no longer shown once nothing is left to probe with', async (count) => {
+    const { post, clock, database } = await openAtRest(store, { queues: queuesNamed(['q']) });
+    post.work({ q: () => Promise.reject(new Outage('Connection refused')) });
+    await post.publish('q', 0, { delay: '1d' });
+    for (let n = 0; n < count; n++) await post.publish('q', n, { tenant: `leaver-${n}` });
+    await clock.advance('1m');
+    await eventually(async () => expect(await problems(post)).toEqual(['outage q']));
+    for (let n = 0; n < count; n++) await post.erase({ tenant: `leaver-${n}` });
+    await clock.advance('10m');
+    await eventually(async () => expect(await problems(post)).toEqual([]));
+    expect(await everyRow(store, database)).not.toContain('leaver');
   });
 
   test('a consumer is live, and a piled-up pause and a removed queue with dead are problems', async () => {

@@ -7,6 +7,8 @@ const FIRST_WAIT = 1000;
 const LONGEST_WAIT = 30_000;
 const LANES_TO_BREAK = 3;
 const MOST_REPORTED = 100;
+/** A hold that no probe has confirmed for this long has lost its deliveries, as to a cancellation or another worker. */
+const REPORTED_FOR = 300_000;
 
 /** Holds a lane or a queue during an outage, but for one probe at a time at growing intervals. */
 class Backoff {
@@ -38,6 +40,7 @@ class Backoff {
 /** What one lane has met of outages. */
 interface LaneRecord {
   backoff: Backoff | undefined;
+  lastFailure: number;
   /** When an outage was last shown to be the destination's, and not one delivery's own. */
   lastConfirmed: number;
   /** The message that met the present outage first. */
@@ -70,6 +73,7 @@ export class Outages {
   readonly #streak = new Set<string>();
   #breaker: Backoff | undefined;
   #heldLanes = 0;
+  #lastFailure = 0;
   #trouble: Trouble | undefined;
 
   constructor(queue: string, clock: Clock, log: Log, listener: OutageListener) {
@@ -79,18 +83,17 @@ export class Outages {
     this.#listener = listener;
   }
 
-  get breakerOpen(): boolean {
-    return this.#breaker !== undefined;
-  }
-
   get trouble(): Trouble | undefined {
     return this.#trouble;
   }
 
-  /** The tenants whose lanes are held, or nothing if the whole queue is. */
-  get heldTenants(): string[] | undefined {
-    if (this.#breaker) return undefined;
-    return [...this.#lanes].flatMap(([tenant, { backoff }]) => (backoff ? [tenant] : [])).slice(0, MOST_REPORTED);
+  /** What to tell operators. It has the tenants whose lanes are held, or none if the breaker holds the whole queue. */
+  report(now: number): (Trouble & { tenants: string[] | undefined }) | undefined {
+    const since = now - REPORTED_FOR;
+    if (!this.#trouble || (this.#heldLanes > 0 && this.#lastFailure < since)) return undefined;
+    if (this.#breaker) return { ...this.#trouble, tenants: undefined };
+    const held = [...this.#lanes].filter(([, { backoff, lastFailure }]) => backoff && lastFailure >= since);
+    return { ...this.#trouble, tenants: held.slice(0, MOST_REPORTED).map(([tenant]) => tenant) };
   }
 
   /** How many attempts the queue may run. */
@@ -139,6 +142,7 @@ export class Outages {
   ): number | undefined {
     const lane = this.#lanes.get(row.tenant) ?? {
       backoff: undefined,
+      lastFailure: now,
       lastConfirmed: 0,
       firstToFail: undefined,
       probedRank: null,
@@ -146,6 +150,8 @@ export class Outages {
     const metAt = lastOutage(row);
     this.#lanes.set(row.tenant, lane);
     this.noteTrouble(reason, outageStart(row) ?? now);
+    lane.lastFailure = now;
+    this.#lastFailure = now;
     lane.probedRank = row.rank;
     lane.firstToFail ??= row.message;
     // A probe of some other delivery has failed too, so the fault is the destination's.
