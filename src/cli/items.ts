@@ -1,5 +1,6 @@
 import type { DeliveryItem } from '../admin/items.js';
 import { pageJson } from '../http/writing.js';
+import { reachOf } from '../policy/reach.js';
 import type { WaitReason } from '../policy/waiting.js';
 import { moment, oneLine, shortened } from './format.js';
 import { say } from './output.js';
@@ -19,7 +20,7 @@ function lastWord({ state, history, waiting, lastError }: DeliveryItem): string 
 export function itemRow(item: DeliveryItem): string[] {
   const { id, state, queue, topic, tenant = '-', key = '-', attempts, endedAt, dueAt, recipients } = item;
   const word = lastWord(item);
-  const shown = recipients ? 'partly delivered' : state;
+  const shown = recipients ? reachOf(recipients) : state;
   return [id, shown, queue, topic, tenant, key, String(attempts), moment(endedAt ?? dueAt), shortened(word, 60)];
 }
 

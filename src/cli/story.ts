@@ -1,4 +1,5 @@
 import type { DeliveryItem, HistoryEntry, MessageItem } from '../index.js';
+import { reachOf } from '../policy/reach.js';
 import { moment, oneLine, shortened, table } from './format.js';
 
 function stepRow({ at, outcome, attempt, duration, error, note, by, byMessage, dueAt }: HistoryEntry): string[] {
@@ -29,7 +30,7 @@ export function deliveryLines(item: DeliveryItem): string[] {
   const steps = history.map(stepRow);
   if (state === 'waiting') steps.push([moment(dueAt), 'due', expiresAt ? `expires ${moment(expiresAt)}` : '']);
   const secret = secretState ? `, secret ${secretState}` : '';
-  const head = `  ${queue}: ${recipients ? 'partly ' : ''}${state} (delivery ${id}${secret})`;
+  const head = `  ${queue}: ${recipients ? reachOf(recipients) : state} (delivery ${id}${secret})`;
   return [head, ...[...table(steps), ...remarks(item)].map((line) => `    ${line}`)];
 }
 

@@ -17,10 +17,10 @@ interface Sent extends Original {
   headers: Readonly<Record<string, string>>;
 }
 
-/** Who got a mail that some of its recipients refused for good. */
+/** Who got a mail that some of its recipients refused for good, or that was kept from some by a suppression. */
 export interface Recipients {
   accepted: string[];
-  /** `reply` is the server's, if the last attempt met it. The history's notes have the earlier ones. */
+  /** `reply` is the suppression's reason, or the server's reply if the last attempt met it. The history's notes have the earlier ones. */
   refused: { address: string; reply?: string }[];
 }
 

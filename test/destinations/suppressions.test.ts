@@ -31,6 +31,12 @@ eachStore('suppressions', (store) => {
     const [skipped] = await items(post, { tenant: '7' });
     expect(skipped.state).toBe('delivered');
     expect(skipped.history[0].note).toMatch(/^Skipped Ann@.*: complaint\nSkipped bob@.*: unsubscribe$/);
+    const suppressed = { address: ann, reply: 'Suppressed: complaint' };
+    expect(skipped.recipients).toEqual({
+      accepted: [],
+      refused: [suppressed, { address: bob, reply: 'Suppressed: unsubscribe' }],
+    });
+    expect((await items(post, { tenant: 'south' }))[0].recipients).toEqual({ accepted: [bob], refused: [suppressed] });
     expect(await elsewhere.remove(bob)).toBe(false);
     expect([await elsewhere.remove(bob, { tenant: 7 }), await elsewhere.remove(ann)]).toEqual([true, true]);
     expect(await send([ann, bob], '7')).toEqual([`${ann},${bob}`]);

@@ -1,4 +1,5 @@
 import type { JSX } from 'preact';
+import { reachOf } from '../../policy/reach.js';
 import type { Delivery } from '../answers.js';
 import { link } from '../route.js';
 import { Badge, Named, None } from './marks.js';
@@ -6,7 +7,7 @@ import { type Column, Table } from './table.js';
 
 /** A mail that some of its recipients refused is delivered, but must not look like a success. */
 export function StateBadge({ delivery: { state, recipients } }: { delivery: Delivery }): JSX.Element {
-  return recipients ? <Badge state="partly" text="partly delivered" /> : <Badge state={state} />;
+  return recipients ? <Badge state="partly" text={reachOf(recipients)} /> : <Badge state={state} />;
 }
 
 /** The columns with which every list of messages or deliveries starts. */

@@ -14,7 +14,7 @@ type Step = Delivery['history'][number];
 
 const OUTCOMES: Record<string, string> = {
   delivered: 'Delivered',
-  partly: 'Delivered to some',
+  partly: 'Not delivered to all',
   failed: 'Failed',
   dead: 'Gave up',
   expired: 'Expired',

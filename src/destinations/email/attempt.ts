@@ -8,7 +8,7 @@ import { fingerprint } from './fingerprint.js';
 import { type Outgoing, recipientsOf } from './mail.js';
 import { Progress } from './progress.js';
 import { blamedOnMail, type Reply } from './replies.js';
-import { suppressRefused, unsuppressed } from './suppressing.js';
+import { suppressedAmong, suppressRefused } from './suppressing.js';
 import type { Suppressions } from './suppressions.js';
 
 /** What the attempts of one handler share. */
@@ -53,7 +53,8 @@ export class MailAttempt {
     const { suppressions } = this.#mailer;
     let recipients = this.#progress.unfinished(wantedRecipients(this.#delivery, recipientsOf(mail)));
     if (suppressions) {
-      recipients = await unsuppressed(suppressions, recipients, this.#delivery);
+      this.#progress.suppressed = await suppressedAmong(suppressions, recipients, this.#delivery);
+      recipients = recipients.filter((address) => !this.#progress.suppressed.has(address));
       this.#delivery.signal.throwIfAborted();
     }
     await this.#send(mail, recipients);
@@ -114,7 +115,8 @@ export class MailAttempt {
     const settled = progress.summary('refused', 'accepted');
     if (settled) this.#delivery.note(settled);
     if (!unfinished) {
-      if (progress.anybodyWasRefused) this.#delivery.result = { recipients: progress.recipients(recipientsOf(mail)) };
+      if (progress.anybodyWasRefused || progress.suppressed.size > 0)
+        this.#delivery.result = { recipients: progress.recipients(recipientsOf(mail)) };
       progress.forget();
       return;
     }

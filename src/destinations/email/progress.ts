@@ -19,6 +19,8 @@ const MOST_REPLIES = 20;
 export class Progress {
   /** The replies of this attempt, by recipient. */
   readonly replies = new Map<string, Reply>();
+  /** The recipients whom this attempt has skipped, with the reasons. */
+  suppressed = new Map<string, string>();
   doubt: Doubt | undefined;
   readonly #delivery: Delivery;
   readonly #earlier: { accepted: string[]; refused: string[] };
@@ -54,17 +56,19 @@ export class Progress {
     return [...new Set(this.met(...fates).map(([, { text }]) => text))].join('; ');
   }
 
-  /** Who has got the mail and who was refused, over all attempts. An address that came as a secret is not shown. */
+  /** Who has got the mail and who was refused or skipped, over all attempts. An address that came as a secret is not shown. */
   recipients(all: string[]): Recipients {
     const shown = (text: string): string => presentable(text, this.#delivery.secret);
     const [accepted, refused] = (['accepted', 'refused'] as const).map((fate) => {
       const known = new Set(this.#all(fate));
-      return all.filter((address) => known.has(fingerprint(address)));
+      return all.filter(
+        (address) => known.has(fingerprint(address)) || (fate === 'refused' && this.suppressed.has(address)),
+      );
     }) as [string[], string[]];
     return {
       accepted: accepted.map(shown),
       refused: refused.map((address, n) => {
-        const reply = n < MOST_REPLIES ? this.replies.get(address)?.text.replace(`${address}: `, '') : undefined;
+        const reply = n < MOST_REPLIES ? this.#whyNot(address) : undefined;
         return { address: shown(address), reply: reply && shown(reply) };
       }),
     };
@@ -80,6 +84,11 @@ export class Progress {
   /** Leaves nothing, so that a redrive tries everybody again. */
   forget(): void {
     this.#delivery.progress = undefined;
+  }
+
+  #whyNot(address: string): string | undefined {
+    const reason = this.suppressed.get(address);
+    return reason === undefined ? this.replies.get(address)?.text.replace(`${address}: `, '') : `Suppressed: ${reason}`;
   }
 
   #all(fate: 'accepted' | 'refused'): string[] {

@@ -4,17 +4,17 @@ import { describe, presentable } from '../../policy/text.js';
 import { isBadAddress, isLasting, type Reply } from './replies.js';
 import type { Suppressions } from './suppressions.js';
 
-/** The recipients who may get the mail. The others are noted in the history. */
-export async function unsuppressed(
+/** The recipients who may not get the mail, each with the reason, which is also noted in the history. */
+export async function suppressedAmong(
   suppressions: Suppressions,
   recipients: string[],
   delivery: Delivery,
-): Promise<string[]> {
+): Promise<Map<string, string>> {
   const reasons = await suppressions.reasonsFor(recipients, delivery.tenant).catch((cause) => {
     throw new Outage('The suppressions could not be read', { cause });
   });
   for (const [address, reason] of reasons) delivery.note(`Skipped ${address}, which is suppressed: ${reason}`);
-  return recipients.filter((address) => !reasons.has(address));
+  return reasons;
 }
 
 /** Suppresses the recipients whom a server refused for good. A failure here must not change the mail's outcome. */
