@@ -99,7 +99,8 @@ describe.concurrent('shutdown', () => {
             post.work({ jobs: () => tell('started') ?? faulted });
             await faulted;
             await sleep(1100);
-            post.publish('job', 2).catch(({ code }) => tell('refused', code));
+            // Only open connections fall silent, so this may get through on a new one.
+            void Promise.allSettled([post.publish('tick', 2)]).then(([{ status }]) => tell('answered', status));
             tell('closing');
             await post.close({ timeout: '1s' });
             tell('closed');
@@ -111,7 +112,8 @@ describe.concurrent('shutdown', () => {
           const since = scene.stopwatch();
           expect(await child.exited).toBe(0);
           expect(since('It exited')).toBeLessThan(LATE);
-          expect(['closed', 'refused'].map((kind) => child.told(kind).length)).toEqual([1, 1]);
+          expect(['closed', 'answered'].map((kind) => child.told(kind).length)).toEqual([1, 1]);
+          if (fault === 'close') expect(child.told('answered')).toEqual(['rejected']);
           const { post } = await scene.open(database);
           post.work({ jobs() {} });
           await reach(post, 'delivered', 1);
