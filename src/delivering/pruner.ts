@@ -6,6 +6,8 @@ import { performance, sleep } from '../timers.js';
 const DEFAULT_KEEP = 7 * DAY;
 const LONGEST_INTERVAL = 30_000;
 const SHORTEST_INTERVAL = 1000;
+/** A worker that starts among millions of new messages spends a tenth of its time on counting them. */
+const REST_FROM_COUNTING = 9;
 
 /** Deletes old history. Every worker and every process with pull consumers has one, so no leader is elected. */
 export class Pruner {
@@ -30,7 +32,7 @@ export class Pruner {
     // The tally's own timer runs on real time, so this is what stores it as a test clock advances.
     await this.#engine.tally.flush();
     // Messages are counted first, since those that are pruned could not be.
-    await countPublished(this.#engine, stopped);
+    await countPublished(this.#engine, stopped, REST_FROM_COUNTING);
     // Resting for half as long as each batch took leaves the database to deliveries.
     for (let since = performance.now(); !stopped() && (await store.work.prune(keep)); since = performance.now()) {
       await sleep((performance.now() - since) / 2);

@@ -1,6 +1,6 @@
 import type { Engine } from '../engine.js';
 import type { Sum, Uncounted } from '../store/history.js';
-import { sleep } from '../timers.js';
+import { performance, sleep } from '../timers.js';
 import { COARSE, charted, EVERY_QUEUE, FINE, merged, SLOT_TIME, totalled } from './layout.js';
 
 const COUNTED_AT_ONCE = 50_000;
@@ -19,17 +19,21 @@ async function sumsOf({ catalog }: Engine, { groups }: Uncounted): Promise<Sum[]
 /**
  * Adds new messages to the history. Counting them afterwards costs publishers nothing, and takes in those published from
  * SQL. It gives the sums that cannot be stored yet, because a transaction that is still open may add to them.
+ * After each batch it rests for `rest` times as long as that took.
  */
-export async function countPublished(engine: Engine, stopped: () => boolean): Promise<Sum[]> {
+export async function countPublished(engine: Engine, stopped: () => boolean, rest = 0): Promise<Sum[]> {
   const { history } = engine.store;
   do {
+    const since = performance.now();
     const uncounted = await history.uncounted(COUNTED_AT_ONCE);
     const { from, to, more, final } = uncounted;
     const sums = await sumsOf(engine, uncounted);
     if (!final) return sums;
     if (from !== to) await history.add(sums, { from, to });
     if (!more) break;
-    await sleep(0);
+    const restUntil = performance.now() + rest * (performance.now() - since);
+    do await sleep(rest > 0 ? 10 : 0);
+    while (!stopped() && performance.now() < restUntil);
   } while (!stopped());
   return [];
 }
