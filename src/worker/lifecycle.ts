@@ -161,7 +161,7 @@ export class Lifecycle implements Follower {
     prefetched.stalled = runner.olderThan(SLOW) > scheduler.size.burst / 2;
     // Lanes that were counting on prefetching ask for slots again when it has stopped.
     for (const queue of prefetched.flowing ? [] : lanes.queues)
-      if (queue.hasManyLanes && queue.pace <= BRISK) for (const lane of lanes.of(queue)) lane.recheck();
+      if (queue.amongManyLanes && queue.pace <= BRISK) for (const lane of lanes.of(queue)) lane.recheck();
     recorder.tend(now);
     if (now >= this.#progressAt) {
       this.#progressAt = now + SAVE_PROGRESS_EVERY;

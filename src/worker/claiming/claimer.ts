@@ -167,7 +167,9 @@ export class Claimer {
         return [ofSuspects, trial];
       }
       first ??= lane;
-      const count = full ? queue.batchSize : lane.need + Math.min(lane.prefetchTarget, queue.hasManyLanes ? 1 : EXTRA);
+      const count = full
+        ? queue.batchSize
+        : lane.need + Math.min(lane.prefetchTarget, queue.amongManyLanes ? 1 : EXTRA);
       this.#add(claim, lane, Math.min(lane.probing ? 1 : count, left));
     }
     if (first?.queue.prefetchesUnderCap) this.#offerCapShare(claim, first.queue);

@@ -295,7 +295,7 @@ export class Lane {
     const waited = now - (this.#buffer.first?.lease.claimedAt ?? now);
     if (waited < patience + this.queue.batchWait || this.need >= 0 || this.#batchWaitLeft() > 0) return;
     // Among many lanes it has only waited for its turn, which says nothing of its handlers.
-    if (this.#running > 0 || !this.queue.hasManyLanes) this.#measure(waited);
+    if (this.#running > 0 || !this.queue.amongManyLanes) this.#measure(waited);
     this.giveBack();
   }
 
@@ -307,8 +307,8 @@ export class Lane {
 
   /** Many quick backlogs take turns at prefetching. Reserving would fill every slot with lanes that have nothing to run. */
   #waitsForPrefetch(): boolean {
-    const { crowded, hasManyLanes, pace } = this.queue;
-    const oneOfMany = crowded || (hasManyLanes && this.supply.backlogConfirmed);
+    const { crowded, amongManyLanes, pace } = this.queue;
+    const oneOfMany = crowded || (amongManyLanes && this.supply.backlogConfirmed);
     return oneOfMany && pace <= BRISK && this.#context.prefetched.flowing;
   }
 

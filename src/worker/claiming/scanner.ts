@@ -98,7 +98,7 @@ export class Scanner {
       if (count === request.page) cursors.set(queue, last!);
       else cursors.delete(queue);
       queue.crowded = searched.has(id) || count === request.page || id in request.cursors;
-      queue.hasManyLanes = queue.crowded || count > MANY_LANES;
+      queue.amongManyLanes = queue.crowded || scanned.length > MANY_LANES;
       if (queue.crowded) oldestNews = Number.POSITIVE_INFINITY;
     }
     this.#page = Math.max(32, Math.floor(MOST_LANES / Math.max(2, found.size)));

@@ -30,8 +30,8 @@ export class WorkerQueue {
   settled = 0;
   /** Its ready tenants fill more than one page of a scan, so each gets one claim and then makes way. */
   crowded = false;
-  /** Its ready tenants are so many that a slot reserved for each would leave none for what has been prefetched. */
-  hasManyLanes = false;
+  /** The ready lanes of all queues are so many that a slot reserved for each would leave none for what has been prefetched. */
+  amongManyLanes = false;
   /** By the database's clock. */
   lastStart: number;
   readonly #engine: Pick<Engine, 'schemas' | 'declared'>;
