@@ -3,6 +3,8 @@ import { clearTimeout, performance, setTimeout, sleep } from '../../timers.js';
 import type { Session } from './session.js';
 
 const LONGEST_WAIT = 30_000;
+/** SQLite keeps no line for its lock, so a process that tried less often than the others would keep losing it to them. */
+const EAGER_FOR = 10_000;
 const SCRUB_SPACING = 250;
 
 function codeOf(error: unknown): string {
@@ -108,7 +110,7 @@ export class Connection {
           `${this.#db.handle.name} has been locked for 30 s. Nothing was written. If the lock is your own open transaction, pass it as tx.`,
         );
       }
-      await sleep(waited < 1000 ? 1 : 10);
+      await sleep(waited < EAGER_FOR ? 1 : 10);
     }
   }
 }
