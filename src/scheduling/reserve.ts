@@ -5,7 +5,7 @@
 
 /** What is known of a lane that wants a slot. */
 export type Standing =
-  /** Its last attempt was quick, and it holds no slot. */
+  /** Its last attempts were quick, and it holds no slot. */
   | 'quick-and-idle'
   | 'quick'
   /** Its attempts take a second or two. */
@@ -20,6 +20,15 @@ export type Standing =
 /** Attempts that take less than this many milliseconds. */
 export const QUICK = 250;
 const BRIEF = 2000;
+
+/**
+ * How long a lane's attempts are taken to last, once one more has ended. A pause of the process lengthens whatever runs
+ * in it, so a quick lane stays quick through a few attempts that were only brief.
+ */
+export function nextDuration(known: number | undefined, latest: number): number {
+  const mayBeAPause = known !== undefined && known < QUICK && latest >= QUICK && latest < BRIEF;
+  return mayBeAPause ? known + (latest - known) / 8 : latest;
+}
 
 /** Of 16 fair slots, how many a lane must leave free: in a queue that runs only quick lanes, and in any other. */
 const LEAVE_FREE: Record<Exclude<Standing, 'bursting'>, [calm: number, otherwise: number]> = {
@@ -54,7 +63,7 @@ export class Reserve {
     this.queueLimit = fair + burst - Math.floor(LEAVE_TO_OTHER_QUEUES * this.#scale);
   }
 
-  /** `duration` is that of its last attempt or of the oldest that it runs, whichever is longer, once one has ended. */
+  /** `duration` is that of its last attempts or of the oldest that it runs, whichever is longer, once one has ended. */
   standingOf(held: number, duration: number | undefined, inCrowd: boolean): Standing {
     if (held >= this.#manySlots) return 'bursting';
     if (duration === undefined) return held > 0 ? 'slow' : inCrowd ? 'new-in-crowd' : 'new';

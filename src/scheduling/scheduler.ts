@@ -1,6 +1,6 @@
 import { Bag } from '../bag.js';
 import { Ledger } from './accounts.js';
-import { type PoolSizes, QUICK, Reserve } from './reserve.js';
+import { nextDuration, type PoolSizes, QUICK, Reserve } from './reserve.js';
 import { type Demand, type GrantedSlot, LaneShare, type Pool, QueueShare, type Slot } from './shares.js';
 import { WaitingList } from './waiting-list.js';
 
@@ -44,7 +44,7 @@ export class Scheduler<T> {
     return lane;
   }
 
-  /** For how long the last attempt of a lane that has been removed took, if that is still known. */
+  /** For how long the last attempts of a lane that has been removed took, if that is still known. */
   rememberedDuration(queue: QueueShare<T>, tenant: string): number | undefined {
     return this.#lastDurations.get(`${queue.id} ${tenant}`);
   }
@@ -110,7 +110,7 @@ export class Scheduler<T> {
       this.#running.delete(slot);
       this.#charge(lane, now, -1, Math.max(0, LEAST_COST - duration));
       if (lane.lastDuration === undefined) this.#newcomers.count = Math.max(0, this.#newcomers.count - 1);
-      lane.lastDuration = timedOut ? Number.POSITIVE_INFINITY : duration;
+      lane.lastDuration = timedOut ? Number.POSITIVE_INFINITY : nextDuration(lane.lastDuration, duration);
       lane.queue.hasBeenQuick ||= lane.lastDuration < QUICK;
       for (const ledger of [lane.queue.ledger, this.#ledger])
         ledger.typicalCost += (Math.max(duration, LEAST_COST) - ledger.typicalCost) / 8;

@@ -67,7 +67,7 @@ export class LaneShare<T> {
   /** What its slots are given to. */
   readonly owner: T;
   demand: Demand = 'none';
-  /** In milliseconds. Undefined until an attempt has ended, and Infinity after a time-out. */
+  /** As `nextDuration` gives it. Undefined until an attempt has ended, and Infinity after a time-out. */
   lastDuration: number | undefined;
   /** For how long the oldest of its attempts had run at the last tick. */
   oldestAge = 0;

@@ -53,6 +53,26 @@ describe.concurrent('fairness', () => {
       });
     }
 
+    scenario('is still served after a pause of the process has lengthened its last attempt', async (scene) => {
+      const database = await store.database();
+      const { post } = await scene.open(database);
+      const worker = scene.spawn({ database }, async ({ open, tell, forever }) => {
+        function jobs({ tenant, data }) {
+          if (tenant !== 'healthy') return tell('hung') ?? forever;
+          if (data === 'pause') Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 400);
+          tell('healthy');
+        }
+        (await open()).work({ jobs });
+      });
+      for (const [n, data] of [...range(5), 'pause'].entries())
+        await Promise.all([post.publish('job', data, { tenant: 'healthy' }), worker.hear('healthy', n + 1)]);
+      await post.publishMany(tenants(2500, 3));
+      await worker.hear('hung', 49);
+      await post.publishMany(numbered(100, 'job', { tenant: 'healthy' }));
+      await worker.hear('healthy', 106);
+      expect(worker.told('hung').length).toBeLessThan(64);
+    });
+
     scenario("gets four slots beside another's long handlers", async (scene) => {
       const { post } = await scene.open(await store.database());
       const running = { long: 0, healthy: 0 };
