@@ -336,6 +336,22 @@ onPostgres('a digest', (store) => {
       [11, [0, 1]],
     ]);
   });
+
+  test('is never claimed in part, though a member is locked after it has closed', async () => {
+    const { post, database, clock, add } = await digesting(store);
+    const claimOne = async (wait = 0) => (await post.pull.claim('q', { limit: 1, wait })).map(({ json }) => json);
+    await post.publish('a', 10, { key: 'before' });
+    const [, second] = await add(0, 1);
+    await post.publish('a', 20, { key: 'after' });
+    await clock.advance('11s');
+    expect(await claimOne()).toEqual(['10']);
+    const { tx, rollback } = await begin(store, database);
+    await post.deliveries.cancel({ messageId: second.id }, { tx });
+    const meanwhile = [await claimOne(), await claimOne()];
+    await rollback();
+    expect(meanwhile).toEqual([['20'], []]);
+    expect(await claimOne('20s')).toEqual(['0', '1']);
+  });
 });
 
 eachStore('a digest that falls due while the one before it is being settled', (store) => {

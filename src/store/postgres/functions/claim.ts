@@ -7,22 +7,26 @@ import { LIMIT_SENDING, NOW, REAL_NOW, WORKING } from './plans.js';
 const LANES = `jsonb_to_recordset(input->'lanes')
   a(queue integer, version integer, tenant text, count integer, rank integer, due bigint, message bigint)`;
 
-/** Up to `a.count` unclaimed rows of lane `a`, in the order of delivery. */
-const waitingIn = (s: string, suspects: boolean, lock = ''): string => `
+/** Up to `a.count` unclaimed rows of lane `a` that meet `condition`, in the order of delivery. */
+const waitingIn = (s: string, suspects: boolean, condition = 'true'): string => `
   select d.ctid, d.size_bytes, d.message_id, d.digest_id from ${s}.deliveries d
-  where d.queue_id = a.queue and d.tenant = a.tenant and d.claim_token is null and ${
+  where d.queue_id = a.queue and d.tenant = a.tenant and d.claim_token is null and ${condition} and ${
     suspects
       ? `d.stage = ${SUSPECT} and d.suspicion = (input->'suspicion')::integer`
       : `d.stage = ${READY} and d.due_at <= due_by
     and (d.priority_rank, d.due_at, d.message_id) > (coalesce(a.rank, -2147483648), coalesce(a.due, 0), coalesce(a.message, 0))
   order by d.priority_rank, d.due_at, d.message_id`
-  } limit a.count ${lock}`;
+  } limit a.count`;
 
-const pick = (s: string, suspects: boolean): string => `
+const pick = ({ s, f }: Names, suspects: boolean): string => `
     select array_agg(d.ctid), array_agg(d.size_bytes), sum(d.size_bytes), min(d.message_id), max(d.message_id), count(d.digest_id)
     into picked, sizes, total, low, high, digests
     from (select * from ${LANES} where closed is null or not closed ? (a.queue || ' ' || a.tenant) offset 0) a,
-      lateral (${waitingIn(s, suspects, 'for update skip locked')}) d;`;
+      lateral (${waitingIn(s, suspects, `(d.digest_id is null or ${f}lock_digest(d.ctid))`)} for update skip locked) d;`;
+
+/** The unclaimed members `d` of the digest whose first is `holder`. */
+const IS_MEMBER = `d.key = holder.key and d.tenant = holder.tenant and d.queue_id = holder.queue_id
+  and d.digest_id = holder.digest_id and d.stage = ${IN_DIGEST} and d.claim_token is null`;
 
 const available = (s: string, suspects: boolean): string => `(select count(*) from (${waitingIn(s, suspects)}) d)`;
 
@@ -66,6 +70,17 @@ begin
   return concat_ws(E'\\x1e', header, records);
 end $$;
 
+-- Locks a digest by its first member. False if somebody has locked any member, since a digest is only claimed whole.
+create or replace function ${f}lock_digest(place tid) returns boolean language plpgsql as $$
+declare
+  holder record;
+begin
+  select * into holder from ${s}.deliveries where ctid = place for update skip locked;
+  if not found then return false; end if;
+  return (select count(*) from ${s}.deliveries d where ${IS_MEMBER})
+    = (select count(*) from (select from ${s}.deliveries d where ${IS_MEMBER} for update skip locked) locked);
+end $$;
+
 -- Adds the members of their digests to the picked rows, and leaves out the rows for which the budget has no room.
 create or replace function ${f}within_budget(picked tid[], sizes integer[], digests bigint, out kept tid[], out whole boolean)
 language plpgsql as $$
@@ -79,9 +94,7 @@ begin
     if total >= ${CLAIM_BYTES} then whole := false; return; end if;
     if digests > 0 then
       select array_agg(m.ctid), sum(m.size_bytes + ${MEMBER_BYTES}) into members, bytes from ${s}.deliveries holder, lateral (
-        select d.ctid, d.size_bytes from ${s}.deliveries d
-        where d.key = holder.key and d.tenant = holder.tenant and d.queue_id = holder.queue_id and d.digest_id = holder.digest_id
-          and d.stage = ${IN_DIGEST} and d.claim_token is null for update skip locked) m
+        select d.ctid, d.size_bytes from ${s}.deliveries d where ${IS_MEMBER} for update skip locked) m
       where holder.ctid = picked[n];
       kept := kept || members;
     end if;
@@ -135,8 +148,8 @@ begin
     on conflict (queue_id, tenant) do update set next_start_at = excluded.next_start_at;
   end if;
 
-  if input->'suspicion' > '0' then${pick(s, true)}
-  else${pick(s, false)}
+  if input->'suspicion' > '0' then${pick(names, true)}
+  else${pick(names, false)}
   end if;
   if picked is null then return concat_ws(E'\\x1e', now_ms, 0, result, all_settings); end if;
 
