@@ -81,7 +81,7 @@ begin
     = (select count(*) from (select from ${s}.deliveries d where ${IS_MEMBER} for update skip locked) locked);
 end $$;
 
--- Adds the members of their digests to the picked rows, and leaves out the rows for which the budget has no room.
+-- Adds the members that lock_digest has locked to the picked rows, and leaves out the rows for which the budget has no room.
 create or replace function ${f}within_budget(picked tid[], sizes integer[], digests bigint, out kept tid[], out whole boolean)
 language plpgsql as $$
 declare
@@ -94,7 +94,7 @@ begin
     if total >= ${CLAIM_BYTES} then whole := false; return; end if;
     if digests > 0 then
       select array_agg(m.ctid), sum(m.size_bytes + ${MEMBER_BYTES}) into members, bytes from ${s}.deliveries holder, lateral (
-        select d.ctid, d.size_bytes from ${s}.deliveries d where ${IS_MEMBER} for update skip locked) m
+        select d.ctid, d.size_bytes from ${s}.deliveries d where ${IS_MEMBER} offset 0) m
       where holder.ctid = picked[n];
       kept := kept || members;
     end if;
