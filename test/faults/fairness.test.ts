@@ -9,21 +9,32 @@ const tenants = (count, each, topic = 'job') => range(count).flatMap((n) => numb
 /** A worker in a process of its own. Only the deliveries of tenant "healthy" ever end, so no slot is freed for it. */
 async function hangingWorker({ open, tell, forever }) {
   const post = await open();
-  post.work({ '*': ({ tenant }) => (tenant === 'healthy' ? tell('healthy') : (tell('hung') ?? forever)) });
+  function handle({ tenant, data }) {
+    if (tenant !== 'healthy') return tell('hung') ?? forever;
+    if (data === 'pause') Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 400);
+    return tell('healthy');
+  }
+  post.work({ '*': handle });
   tell('working');
 }
 
 describe.concurrent('fairness', () => {
   eachStore('a healthy tenant', (store) => {
     const names = range(300).map((n) => `q${n}`);
+    // The process's first attempts are slowed by compiling, and on a busy machine by far more.
+    const quick = range(5);
     const cases = {
       'that is new, beside 4 that hang': { hung: tenants(4, 13) },
       'that is new, beside 40 that hang together': { hung: tenants(40, 13) },
-      'that has been quick, beside 300 that hang': { hung: tenants(300, 13), known: true },
-      'that has been quick, beside more that hang than one scan brings': { hung: tenants(2500, 3), known: true },
+      'that has been quick, beside 300 that hang': { hung: tenants(300, 13), before: quick },
+      'that has been quick, beside more that hang than one scan brings': { hung: tenants(2500, 3), before: quick },
+      'whose last attempt a pause of the process has lengthened': {
+        hung: tenants(2500, 3),
+        before: [...quick, 'pause'],
+      },
       'that has been quick, beside tenants and queues that hang': {
         hung: [...tenants(300, 3), ...names.slice(0, 16).flatMap((name) => numbered(9, name))],
-        known: true,
+        before: quick,
       },
       'of another queue, beside 300 that hang': { hung: tenants(300, 13, 'q0') },
       'of another queue, beside 16 queues that hang': {
@@ -31,47 +42,25 @@ describe.concurrent('fairness', () => {
       },
       'of another queue, beside 300 queues that hang': {
         hung: names.flatMap((name) => numbered(3, name)),
-        known: true,
+        before: quick,
       },
     };
-    for (const [name, { hung, known }] of Object.entries(cases)) {
+    for (const [name, { hung, before = [] }] of Object.entries(cases)) {
       scenario(`${name} is served while they still hang`, async (scene) => {
         const database = await store.database();
         const queues = queuesNamed(['job', ...new Set(hung.map(({ topic }) => topic))]);
         const { post } = await scene.open(database, { queues });
         const worker = scene.spawn({ database, queues }, hangingWorker);
         await worker.hear('working');
-        // The process's first attempts are slowed by compiling, and on a busy machine by far more.
-        const before = known ? 5 : 0;
-        for (const n of range(before))
-          await Promise.all([post.publish('job', n, { tenant: 'healthy' }), worker.hear('healthy', n + 1)]);
+        for (const [n, data] of before.entries())
+          await Promise.all([post.publish('job', data, { tenant: 'healthy' }), worker.hear('healthy', n + 1)]);
         await post.publishMany(hung);
         await worker.hear('hung', 49);
         await post.publishMany(numbered(100, 'job', { tenant: 'healthy' }));
-        await worker.hear('healthy', before + 100);
+        await worker.hear('healthy', before.length + 100);
         expect(worker.told('hung').length).toBeLessThan(64);
       });
     }
-
-    scenario('is still served after a pause of the process has lengthened its last attempt', async (scene) => {
-      const database = await store.database();
-      const { post } = await scene.open(database);
-      const worker = scene.spawn({ database }, async ({ open, tell, forever }) => {
-        function jobs({ tenant, data }) {
-          if (tenant !== 'healthy') return tell('hung') ?? forever;
-          if (data === 'pause') Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 400);
-          tell('healthy');
-        }
-        (await open()).work({ jobs });
-      });
-      for (const [n, data] of [...range(5), 'pause'].entries())
-        await Promise.all([post.publish('job', data, { tenant: 'healthy' }), worker.hear('healthy', n + 1)]);
-      await post.publishMany(tenants(2500, 3));
-      await worker.hear('hung', 49);
-      await post.publishMany(numbered(100, 'job', { tenant: 'healthy' }));
-      await worker.hear('healthy', 106);
-      expect(worker.told('hung').length).toBeLessThan(64);
-    });
 
     scenario("gets four slots beside another's long handlers", async (scene) => {
       const { post } = await scene.open(await store.database());
